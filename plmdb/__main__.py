@@ -1,0 +1,5 @@
+import sys
+
+from plmdb.cli.main import main
+
+sys.exit(main())

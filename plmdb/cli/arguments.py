@@ -1,0 +1,210 @@
+"""Every option of the command line, in the groups that the help shows."""
+
+import argparse
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from plmdb.options import COLUMNS, DEFAULT_MODEL, PRESETS, TRAINING_STEPS, Options, choices
+
+_DEFAULTS = {field.name: field.default for field in fields(Options)}
+
+
+class Argument(NamedTuple):
+    names: tuple[str, ...]
+    settings: dict[str, Any]
+
+
+def argument(*names: str, help: str, **settings: Any) -> Argument:
+    """Choices and defaults come from `Options`. An option that is not given is not passed on."""
+    name = settings.get("dest", names[-1].lstrip("-").replace("-", "_"))
+    if name in _DEFAULTS:
+        if choices(name):
+            settings["choices"] = choices(name)
+        if _DEFAULTS[name] is not None:
+            help += f" [{_DEFAULTS[name]}]"
+    return Argument(names, {"help": help} | settings)
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(part) for part in text.split(",")]
+
+
+def _positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def _switch(text: str) -> bool:
+    if text not in ("0", "1"):
+        raise argparse.ArgumentTypeError("must be 0 or 1")
+    return text == "1"
+
+
+MODEL = argument(
+    "--model",
+    metavar="NAME",
+    help="esm2-8m, esm2-35m, esm2-150m, esm2-650m, esm1b, prott5, a Hugging Face id, a folder or a fair-esm .pt "
+    f"file [the target's, or else {DEFAULT_MODEL}]",
+)
+REPRESENTATION = argument(
+    "--representation",
+    help="our codes and vectors, or the papers' last-layer means [calibrated if the model has a calibration]",
+)
+GPU = argument("--gpu", type=_switch, metavar="0|1", help="embed on a GPU [if there is one]")
+EMBEDDING = [
+    argument("--preset", choices=list(PRESETS), help="a paper's method, as a set of the options below"),
+    MODEL,
+    REPRESENTATION,
+    argument("--precision", help="fast is int8 on a CPU and float16 on a GPU; float32 needs torch"),
+    GPU,
+]
+EMBEDDB = [
+    argument("--like", metavar="DB", help="use the model and the calibration of this database"),
+    argument("--calibration", metavar="FILE", help="use this file from plmdb calibrate"),
+    argument(
+        "--store-residues", action="store_true", help="keep the last layer of every residue, for PLMAlign"
+    ),
+    argument(
+        "--from",
+        dest="source",
+        metavar="PATH",
+        help="import an HDF5 file, or a folder from fair-esm's extract.py",
+    ),
+    argument("--export", metavar="FILE", help="also write each protein's vector to a .npy or .h5 file"),
+]
+PFAM = [
+    argument("--hmm", metavar="FILE", help="search these models: Pfam-A.hmm, gzipped or not"),
+    argument(
+        "--clans",
+        metavar="FILE",
+        help="Pfam-A.hmm.dat, or Pfam-A.clans.tsv, which does not list nested domains",
+    ),
+    argument(
+        "--from",
+        dest="source",
+        metavar="FILE",
+        help="import pfam_scan output, a domtblout, InterProScan TSV or PLMSearch's JSON",
+    ),
+    argument(
+        "--tsv", metavar="FILE", help="also write a table: id, family, start, end, clan, name, bits, E-value"
+    ),
+]
+PREFILTER = [
+    argument(
+        "--candidates",
+        help="nearest vectors plus shared clans; vectors alone, ignoring Pfam; only a shared clan or family; every target",
+    ),
+    argument(
+        "--max-seqs",
+        type=int,
+        metavar="N",
+        help="candidates for each query; shared clans add up to as many again",
+    ),
+    argument(
+        "-s",
+        dest="sensitivity",
+        type=float,
+        metavar="1..7.5",
+        help="lower is faster: it drops weak candidates",
+    ),
+]
+SIMILARITY = [
+    argument(
+        "--similarity", help="how whole-protein vectors are compared [cosine; the prefilter uses windows too]"
+    ),
+    argument(
+        "--predictor",
+        metavar="FILE",
+        help="an SS-predictor: PLMSearch's checkpoint, or from plmdb trainpredictor",
+    ),
+]
+PREDICT = [
+    *SIMILARITY,
+    argument("--min-similarity", type=float, metavar="X", help="keep the pairs above this"),
+]
+ALIGN = [
+    argument("--scoring", help="[codes with a calibrated embedding, or else blosum62]"),
+    argument(
+        "--align-model",
+        metavar="NAME",
+        help="the model for --scoring plmalign [prott5 with esm1b, or else --model]",
+    ),
+    argument("--mode", help="global aligns from end to end"),
+    argument("-e", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
+    argument("-c", dest="coverage", type=float, metavar="0..1", help="the least coverage"),
+    argument(
+        "--cov-mode",
+        type=int,
+        help="coverage of 0 both, 1 target, 2 query; lengths 3 t/q, 4 q/t, 5 shorter/longer",
+    ),
+    argument("--min-seq-id", type=float, metavar="0..1", help="the least identity"),
+    argument("--max-accept", type=int, metavar="N", help="report at most this many targets for each query"),
+    argument(
+        "--alt-ali",
+        type=int,
+        metavar="N",
+        help="report up to N further alignments of a pair: repeats, swapped domains",
+    ),
+    argument(
+        "-a",
+        dest="backtrace",
+        nargs="?",
+        choices=["0", "1", "true", "false"],
+        help="ignored: hits always have a backtrace",
+    ),
+]
+WORKFLOW = [
+    argument(
+        "--num-iterations", type=int, metavar="N", help="search again with a profile of the confident hits"
+    ),
+    argument(
+        "--mmseqs-hits", metavar="FILE", help="combine with MMseqs2's BLAST-tab file for the same search"
+    ),
+    argument("--combine", help="merge by E-value, or list MMseqs2's sure hits and then the neighbours"),
+    argument("--combine-evalue", type=float, metavar="E", help="MMseqs2's hits below this are sure"),
+]
+TABLE = [
+    argument(
+        "--format-output",
+        metavar="NAMES",
+        help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}",
+    ),
+    argument(
+        "--format-mode",
+        type=int,
+        choices=[0, 2, 4],
+        help="2 adds qlen and tlen, 4 a line of column names [0]",
+    ),
+    argument(
+        "--dialect",
+        choices=["blast", "mmseqs"],
+        help="mmseqs gives identity as a fraction, and shortened ids [blast]",
+    ),
+]
+CALIBRATE = [
+    MODEL,
+    argument(
+        "--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"
+    ),
+    argument("--sample", type=float, metavar="SHARE", help="train on this share of the proteins [1]"),
+    argument(
+        "--steps",
+        type=_positive,
+        metavar="N",
+        help=f"training steps for the residue codes [{TRAINING_STEPS}]",
+    ),
+    argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
+    GPU,
+]
+THREADS = argument("--threads", type=_positive, metavar="N", help="[the cores that the process may use]")
+COMMON = [
+    argument(
+        "-v",
+        dest="verbosity",
+        type=int,
+        choices=range(4),
+        help="0 silent, 1 errors, 2 warnings, 3 information [3]",
+    ),
+    argument("--debug", action="store_true", help="show a traceback with an error"),
+]

@@ -1,0 +1,83 @@
+"""The argument parsers."""
+
+import argparse
+import difflib
+from typing import Any, NoReturn
+
+from plmdb import __version__
+from plmdb.cli.arguments import COMMON, THREADS
+from plmdb.cli.table import COMMANDS, Command
+from plmdb.errors import UsageError
+
+DESCRIPTION = "Find remote protein homologs with protein language models"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see {self.prog} --help")
+
+
+def did_you_mean(word: str, known: list[str]) -> str:
+    return "".join(f" (did you mean {match}?)" for match in difflib.get_close_matches(word, known, 1))
+
+
+def option_groups(command: Command) -> dict[str, list[Any]]:
+    return command.groups | {"general": [THREADS] * command.threaded + COMMON}
+
+
+def command_parser(command: Command) -> Parser:
+    shapes = {None: "{}", "?": "[{}]", "+": "{}..."}
+    paths = [shapes[settings.get("nargs")].format(settings["metavar"]) for _, settings in command.positionals]
+    parser = Parser(
+        prog=f"plmdb {command.name}",
+        usage=f"%(prog)s {' '.join(paths)} [options]",
+        description=f"{command.summary}.",
+        epilog=f"Example: plmdb {command.name} {command.example}",
+    )
+    for names, settings in command.positionals:
+        parser.add_argument(*names, default=None, **settings)
+    for title, members in option_groups(command).items():
+        group = parser.add_argument_group(title)
+        for names, settings in members:
+            group.add_argument(*names, **settings)
+    return parser
+
+
+def main_parser() -> Parser:
+    parser = Parser(
+        prog="plmdb", description=f"{DESCRIPTION}.", epilog="plmdb COMMAND --help shows a command's options."
+    )
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in COMMANDS:
+        commands.add_parser(command.name, help=command.summary)
+    return parser
+
+
+def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
+    """The command and the arguments that were given. Options may come between the paths."""
+    commands = {command.name: command for command in COMMANDS}
+    if not argv or argv[0].startswith("-"):
+        main_parser().parse_args(argv[:1] or ["--help"])
+    if argv[0] not in commands:
+        raise UsageError(
+            f"{argv[0]} is not a command{did_you_mean(argv[0], list(commands))}; see plmdb --help"
+        )
+    command, parser = commands[argv[0]], command_parser(commands[argv[0]])
+    # -a comes bare or with a value, so it would swallow a path that follows it.
+    words = [
+        w
+        for w, after in zip(argv[1:], [*argv[2:], ""], strict=False)
+        if w != "-a" or after in ("0", "1", "true", "false")
+    ]
+    given, unknown = parser.parse_known_intermixed_args(words or ["--help"])
+    if unknown:
+        flags = [
+            name for members in option_groups(command).values() for names, _ in members for name in names
+        ]
+        word = next((word for word in unknown if word.startswith("-")), unknown[0])
+        parser.error(f"{word} is not an argument of this command{did_you_mean(word, flags)}")
+    return command, {name: value for name, value in vars(given).items() if name != "backtrace"}

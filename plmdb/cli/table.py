@@ -1,0 +1,133 @@
+"""The commands. The parser, the help and the man pages are made from this table."""
+
+from typing import NamedTuple
+
+from plmdb.cli import arguments
+from plmdb.cli.arguments import Argument, argument
+
+
+class Command(NamedTuple):
+    name: str
+    summary: str
+    example: str
+    positionals: list[Argument]
+    groups: dict[str, list[Argument]]
+    threaded: bool = True
+
+
+def _path(name: str, metavar: str, help: str, **settings: str) -> Argument:
+    return argument(name, metavar=metavar, help=help, **settings)
+
+
+_DATABASE = _path("database", "DB", "a database from createdb")
+_SIDES = [_path("query", "Q", "the query database"), _path("target", "T", "the target database")]
+_RESULT = _path("result", "RESULT", "the result of any step on Q and T")
+_OUTPUT = _path("output", "OUT", "the result to write")
+_TABLE = _path("output", "OUT", "the table to write; - is standard output")
+_SEARCH = {
+    "embedding": arguments.EMBEDDING,
+    "prefilter": arguments.PREFILTER,
+    "predict": arguments.PREDICT,
+    "align": arguments.ALIGN,
+    "workflow": arguments.WORKFLOW,
+}
+
+COMMANDS = [
+    Command(
+        "easy-search",
+        "Search proteins against proteins: FASTA files or databases in, BLAST table out",
+        "query.fasta target.fasta hits.m8 tmp",
+        [
+            _path("query", "QUERY", "a FASTA file or a database; - is standard input"),
+            _path("target", "TARGET", "a FASTA file or a database"),
+            _TABLE,
+            _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
+        ],
+        _SEARCH | {"table": arguments.TABLE},
+    ),
+    Command(
+        "createdb",
+        "Make a sequence database from FASTA files",
+        "uniprot_sprot.fasta.gz targetDB",
+        [
+            _path("inputs", "FASTA", "plain, gz, bz2, xz or zst; - is standard input", nargs="+"),
+            _path("database", "DB", "the database to write"),
+        ],
+        {},
+        threaded=False,
+    ),
+    Command(
+        "embeddb",
+        "Embed a database's proteins with a language model, or import their embeddings",
+        "targetDB --model esm2-35m",
+        [_DATABASE],
+        {"embedding": arguments.EMBEDDING, "import and export": arguments.EMBEDDB},
+    ),
+    Command(
+        "pfamannotate",
+        "Find a database's Pfam domains, or import them",
+        "targetDB --hmm Pfam-A.hmm.gz --clans Pfam-A.hmm.dat.gz",
+        [_DATABASE],
+        {"domains": arguments.PFAM},
+    ),
+    Command(
+        "search",
+        "Prefilter, predict and align",
+        "queryDB targetDB aln",
+        [*_SIDES, _OUTPUT, _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")],
+        _SEARCH,
+    ),
+    Command(
+        "prefilter",
+        "Find candidates: nearest vectors and shared Pfam clans",
+        "queryDB targetDB pref --max-seqs 1000",
+        [*_SIDES, _OUTPUT],
+        {"embedding": arguments.EMBEDDING, "prefilter": arguments.PREFILTER + arguments.SIMILARITY},
+    ),
+    Command(
+        "predict",
+        "Predict the TM-score of each pair",
+        "queryDB targetDB pref pred",
+        [
+            *_SIDES,
+            _path("result", "RESULT", "the result of any step; without it, all pairs", nargs="?"),
+            _OUTPUT,
+        ],
+        {"embedding": arguments.EMBEDDING, "predict": arguments.PREDICT},
+    ),
+    Command(
+        "align",
+        "Align each pair and give it an E-value",
+        "queryDB targetDB pred aln -e 0.001",
+        [*_SIDES, _RESULT, _OUTPUT],
+        {"embedding": arguments.EMBEDDING, "align": arguments.ALIGN},
+    ),
+    Command(
+        "convertalis",
+        "Write a result as a BLAST table",
+        "queryDB targetDB aln hits.m8 --format-output query,target,evalue,predtm",
+        [*_SIDES, _RESULT, _TABLE],
+        {"table": arguments.TABLE},
+    ),
+    Command(
+        "trainpredictor",
+        "Train an SS-predictor for a database's model from TM-scores",
+        "structuresDB tmscores.tsv predictor.safetensors",
+        [
+            _path("database", "DB", "an embedded database"),
+            _path("scores", "TMSCORES", "a tab-separated table with the columns id1, id2 and tm"),
+            _path("output", "OUT", "the file to write, for --predictor"),
+        ],
+        {"embedding": [arguments.MODEL, arguments.REPRESENTATION]},
+    ),
+    Command(
+        "calibrate",
+        "Fit a model's codes, vectors, E-values and SS-predictor",
+        "data mine.safetensors --model my-esm2-folder",
+        [
+            _path("data", "DATA", "the folder of training data; see docs/calibration.md"),
+            _path("output", "OUT", "the file to write, for embeddb --calibration"),
+        ],
+        {"training": arguments.CALIBRATE},
+    ),
+]

@@ -1,0 +1,14 @@
+from typing import Any
+
+from plmdb.db.layer import StrPath
+from plmdb.options import Options
+from plmdb.steps.prefilter import prefilter_hits
+from plmdb.steps.search import with_progress
+from plmdb.steps.sides import Sides
+from plmdb.steps.storing import store
+
+
+def prefilter(query: StrPath, target: StrPath, output: StrPath, **options: Any) -> None:
+    """Find each query's candidates."""
+    sides = Sides.open(query, target, Options.of(**options)).embedded()
+    store("prefilter", sides, output, lambda: with_progress("Prefiltering", sides, prefilter_hits(sides)))

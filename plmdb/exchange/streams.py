@@ -1,0 +1,85 @@
+"""Open users' files, compressed or not, with `-` for the standard streams."""
+
+import io
+import lzma
+import os
+import secrets
+import sys
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, TextIO
+
+from isal import isal_zlib
+from xopen import xopen
+
+from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError
+
+if sys.version_info >= (3, 14):
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError
+
+
+@contextmanager
+def read_text(path: StrPath) -> Iterator[TextIO]:
+    """Text with any line ends. Bytes that are not UTF-8 come back unchanged from `to_bytes`."""
+    with xopen(sys.stdin.buffer if path == "-" else path, "rb", threads=0) as raw:
+        try:
+            yield io.TextIOWrapper(raw, encoding="utf-8-sig", errors="surrogateescape")
+        except (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError) as error:
+            raise PlmdbError(
+                f"{path}: the archive is truncated or damaged ({error}); download it again"
+            ) from error
+
+
+def to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def to_text(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def refuse_overwrite(output: StrPath, *inputs: StrPath) -> None:
+    """An output may not be an input, nor one of the files inside an input database."""
+    target = Path(output).resolve()
+    for given in inputs:
+        source = Path(given).resolve()
+        inside = (
+            source in target.parents
+            and target.is_file()
+            and (target.parent != source or target.suffix == ".json")
+        )
+        if output != "-" and (target == source or inside):
+            raise PlmdbError(f"{output}: this would overwrite the input {given}; choose another output")
+
+
+@contextmanager
+def replacing(path: StrPath) -> Iterator[Path]:
+    """A scratch name that becomes `path` if the block ends well."""
+    final = Path(path).resolve()
+    if not final.parent.is_dir() or final.is_dir():
+        raise PlmdbError(f"{path}: {'is a folder' if final.is_dir() else 'its folder does not exist'}")
+    scratch = final.with_name(f".{secrets.token_hex(4)}.{final.name}")
+    try:
+        yield scratch
+        scratch.replace(final)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
+    """A file that appears only once it is complete, compressed if its name says so."""
+    if path == "-":
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):  # a pipe or device
+        with open(path, "wb") as device:
+            yield device
+    else:
+        with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as file:
+            yield file

@@ -1,0 +1,173 @@
+"""Affine-gap dynamic programming, shared by every scoring.
+
+A cell scores profile[target letter][query position] plus the dot product of the two residues'
+codes, which may be empty. The query is striped over the lanes (Farrar), and gaps that cross
+lanes are settled by one prefix scan a column (Daily), so the time does not depend on the scores.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros, copy_unsigned, product_unsigned_rows
+from plmdb.kernels.simd import (
+    LANES,
+    decaying_maximum,
+    helper,
+    inline,
+    kernel,
+    largest,
+    load,
+    maximum,
+    shift_in,
+    splat,
+    store,
+)
+
+FORBIDDEN = -(2**29)
+_NEVER = -(2**30)
+
+
+class Rules(NamedTuple):
+    """A gap of n residues costs open + (n - 1) * extend, and a leading one likewise."""
+
+    open: int
+    extend: int
+    leading_open: int
+    leading_extend: int
+    local: bool
+
+
+class Query(NamedTuple):
+    """A query laid out for the kernels, with the memory that they work in."""
+
+    length: int
+    slots: Any  # where each position lies in a striped column
+    codes: Any
+    stripes: Any
+    profile: Any
+    first_letter: int
+    products: Any
+    target_words: Any
+    gaps: Any  # for each position, the best score that ends in a gap along the target
+
+
+def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_letter: int) -> Query:
+    """`profile` is [target letter - first_letter, query position]."""
+    length, width = codes.shape
+    segments = -(-length // LANES)
+    lane, segment = np.divmod(np.arange(length), segments)
+    slots = segment * LANES + lane
+    stripes = aligned_zeros((segments, width // 4, LANES), np.int32)
+    if width:
+        stripes[segment, :, lane] = codes.view(np.int32)
+    striped = aligned_zeros((len(profile), segments * LANES), np.int32)
+    striped[:] = FORBIDDEN
+    striped[:, slots] = profile - UNSIGNED_ZERO * codes.sum(axis=1)
+    return Query(
+        length=length,
+        slots=slots,
+        codes=np.array(codes, order="C"),
+        stripes=stripes,
+        profile=striped,
+        first_letter=first_letter,
+        products=aligned_zeros(segments * ROWS * LANES, np.int32),
+        target_words=aligned_zeros(ROWS * width // 4 + LANES, np.int32),
+        gaps=aligned_zeros(segments * LANES, np.int32),
+    )
+
+
+@inline
+def border(residues: int, rules: Rules) -> int:
+    """The score of starting after `residues` residues of one protein."""
+    return -(rules.leading_open + (residues - 1) * rules.leading_extend) if residues else 0
+
+
+@helper
+def first_column(query: Query, rules: Rules, columns: Any) -> None:
+    for at in range(0, len(query.gaps), LANES):
+        store(columns, at, splat(0))
+    if rules.leading_open:
+        for position in range(query.length):
+            columns[query.slots[position]] = border(position + 1, rules)
+    for at in range(0, len(query.gaps), LANES):
+        store(query.gaps, at, load(columns, at) - rules.open)
+
+
+@inline
+def _column(
+    query: Query, rules: Rules, column: int, row: int, letter: int, columns: Any, old: int, new: int
+) -> Any:
+    height = len(query.gaps)
+    gap_open, extend = splat(rules.open), splat(rules.extend)
+    floor = splat(0 if rules.local else _NEVER)
+    diagonal = shift_in(load(columns, old + height - LANES), border(column, rules))
+    down = splat(_NEVER)
+    for at in range(0, height, LANES):
+        score = load(query.products, at * ROWS + row * LANES) + load(query.profile, letter * height + at)
+        cell = maximum(diagonal + score, maximum(load(query.gaps, at), floor))
+        diagonal = load(columns, old + at)
+        store(columns, new + at, cell)
+        down = maximum(down - extend, cell - gap_open)
+    down = shift_in(down, border(column + 1, rules) - rules.open)
+    down = decaying_maximum(down, height // LANES * rules.extend)
+    best = floor
+    for at in range(0, height, LANES):
+        ungapped = load(columns, new + at)
+        cell = maximum(ungapped, down)
+        store(columns, new + at, cell)
+        store(query.gaps, at, maximum(load(query.gaps, at) - extend, cell - gap_open))
+        down = maximum(down - extend, ungapped - gap_open)
+        best = maximum(best, ungapped)
+    return best
+
+
+@helper
+def fill(
+    query: Query,
+    rules: Rules,
+    codes: Any,
+    letters: Any,
+    origin: int,
+    start: int,
+    stop: int,
+    columns: Any,
+    pitch: int,
+) -> tuple[int, int]:
+    """Advance from the column at the front of `columns` through target positions start..stop.
+
+    The target begins at `origin`. Each new column goes `pitch` elements after the last.
+    Returns the best cell and where the first block of ROWS positions that holds it starts.
+    """
+    segments, words, _ = query.stripes.shape
+    best, best_block = 0, start
+    for block in range(start, stop, ROWS):
+        count = min(ROWS, stop - block)
+        if words:
+            copy_unsigned(codes, origin + block, count, query.target_words)
+            for s in range(segments):
+                product_unsigned_rows(
+                    query.products, s * ROWS * LANES, query.stripes, s * words * LANES, query.target_words, 0, words, 1, words, 0
+                )  # fmt: skip
+        peaks = splat(0)
+        for row in range(count):
+            letter = np.int64(letters[origin + block + row]) - query.first_letter
+            letter = min(max(letter, 0), len(query.profile) - 1)  # a damaged file must not crash
+            old = (block + row - start) * pitch
+            peaks = maximum(peaks, _column(query, rules, block + row, row, letter, columns, old, old + pitch))
+        peak = largest(peaks)
+        if peak > best:
+            best, best_block = peak, block
+    return best, best_block
+
+
+@kernel
+def score_targets(
+    query: Query, rules: Rules, codes: Any, letters: Any, starts: Any, lengths: Any, column: Any, scores: Any
+) -> None:
+    zero = np.int64(0)
+    for i in range(len(starts)):
+        first_column(query, rules, column)
+        best, _ = fill(query, rules, codes, letters, starts[i], zero, lengths[i], column, zero)
+        scores[i] = best if rules.local else column[query.slots[query.length - 1]]

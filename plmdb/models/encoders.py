@@ -1,0 +1,71 @@
+"""Choose how a model runs: int8 kernels on the CPU, or torch."""
+
+import importlib.util
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.errors import PlmdbError, require
+from plmdb.models.catalogue import Model, is_t5, locate, weights_digest
+from plmdb.models.checkpoints import read_esm
+from plmdb.options import Precision
+
+
+class Encoder(Protocol):
+    depth: int
+    batch_tokens: int
+    own_threads: bool  # whether one call already uses the whole CPU or GPU
+
+    def __call__(self, pieces: Sequence[bytes], layers: Sequence[int]) -> list[NDArray[np.float32]]:
+        """Each piece's states after `layers`, counted from 1, as [residue, layer, feature]."""
+
+
+def choose_device(gpu: bool | None) -> str:
+    """With `gpu` None, a GPU if there is one. Looking for its driver first spares importing torch."""
+    if gpu is None:
+        if not (
+            any(map(Path.exists, map(Path, ["/dev/nvidiactl", "/dev/dxg"])))
+            and importlib.util.find_spec("torch")
+        ):
+            return "cpu"
+    elif not gpu:
+        return "cpu"
+    if require("torch", "torch").cuda.is_available():
+        return "cuda"
+    if gpu:
+        raise PlmdbError("--gpu 1: torch finds no CUDA device; use --gpu 0")
+    return "cpu"
+
+
+def _checked_path(model: Model) -> Path:
+    path = locate(model)
+    if weights_digest(path) != model.weights:
+        raise PlmdbError(
+            f"{path}: these are not the weights of {model.name} that were used before; restore them"
+        )
+    return path
+
+
+@lru_cache(2)
+def load_encoder(model: Model, device: str = "cpu", precision: Precision = "fast") -> Encoder:
+    """`model` must be identified."""
+    from plmdb.models import esm, esm_weights
+
+    use_kernels = device == "cpu" and precision == "fast"
+    if use_kernels and esm_weights.cache_folder(model.weights).exists():
+        return esm.EsmEncoder(esm_weights.read_packed(model.weights))
+    path = _checked_path(model)
+    if use_kernels and not is_t5(path):
+        esm_weights.pack(read_esm(path), model.weights)
+        return esm.EsmEncoder(esm_weights.read_packed(model.weights))
+    require("transformers" if is_t5(path) else "torch", "torch")
+    from plmdb.models import torch_encoders
+
+    half = device != "cpu" and precision == "fast"
+    if is_t5(path):
+        return torch_encoders.T5Encoder(path, device, half)
+    return torch_encoders.TorchEsmEncoder(read_esm(path), device, half)

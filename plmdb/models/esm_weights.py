@@ -1,0 +1,111 @@
+"""ESM weights in the form that the int8 kernels take, packed once and then mapped from a cache."""
+
+import json
+import logging
+import os
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from platformdirs import user_cache_path
+
+from plmdb.db.writer import sync
+from plmdb.errors import PlmdbError
+from plmdb.kernels.linear import Linear, pack_linear
+from plmdb.kernels.transformer import Layer
+from plmdb.models.checkpoints import EsmCheckpoint, EsmShape
+
+log = logging.getLogger(__name__)
+
+_PACKING = 1  # raise when `pack_linear` changes, so that stale caches are not read
+_TABLES = {
+    "tokens": "embeddings.word_embeddings.weight",
+    "positions": "embeddings.position_embeddings.weight",
+    "norm_before.weight": "embeddings.layer_norm.weight",
+    "norm_before.bias": "embeddings.layer_norm.bias",
+    "norm_after.weight": "encoder.emb_layer_norm_after.weight",
+    "norm_after.bias": "encoder.emb_layer_norm_after.bias",
+}
+_LINEARS = {
+    "qkv": (["attention.self.query", "attention.self.key", "attention.self.value"], "attention.LayerNorm"),
+    "output": (["attention.output.dense"], None),
+    "up": (["intermediate.dense"], "LayerNorm"),
+    "down": (["output.dense"], None),
+}
+
+
+Tables = dict[str, NDArray[np.float32]]
+
+
+@dataclass(frozen=True)
+class PackedEsm:
+    shape: EsmShape
+    tables: Tables
+    layers: list[Layer]
+
+
+def _pack_layer(checkpoint: EsmCheckpoint, index: int) -> dict[str, NDArray[Any]]:
+    def tensor(name: str) -> NDArray[np.float32]:
+        return checkpoint.tensor(f"encoder.layer.{index}.{name}")
+
+    arrays = {}
+    for name, (parts, norm) in _LINEARS.items():
+        packed = pack_linear(
+            np.concatenate([tensor(f"{part}.weight") for part in parts]),
+            np.concatenate([tensor(f"{part}.bias") for part in parts]),
+            (tensor(f"{norm}.weight"), tensor(f"{norm}.bias")) if norm else None,
+        )
+        arrays |= {f"{name}.{field}": array for field, array in packed._asdict().items()}
+    return arrays
+
+
+def _record(arrays: dict[str, NDArray[Any]]) -> NDArray[Any]:
+    return np.array(tuple(arrays.values()), [(name, a.dtype, a.shape) for name, a in arrays.items()])
+
+
+def input_tables(checkpoint: EsmCheckpoint) -> Tables:
+    return {name: checkpoint.tensor(key) for name, key in _TABLES.items() if key in checkpoint.names}
+
+
+def cache_folder(weights: str) -> Path:
+    return Path(os.environ.get("PLMDB_CACHE") or user_cache_path("plmdb"), f"weights-{_PACKING}-{weights}")
+
+
+def pack(checkpoint: EsmCheckpoint, weights: str) -> None:
+    folder = cache_folder(weights)
+    log.info("Packing the model's weights into %s; later runs skip this", folder.parent)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        draft = Path(scratch, "weights")
+        draft.mkdir()
+        np.save(draft / "tables.npy", _record(input_tables(checkpoint)))
+        layers = [_record(_pack_layer(checkpoint, index)) for index in range(checkpoint.shape.depth)]
+        np.save(draft / "layers.npy", np.stack(layers))
+        (draft / "shape.json").write_text(json.dumps(asdict(checkpoint.shape)))
+        for file in draft.iterdir():
+            sync(file)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # otherwise another process was quicker
+                raise
+
+
+def read_packed(weights: str) -> PackedEsm:
+    folder = cache_folder(weights)
+    try:
+        tables = np.load(folder / "tables.npy")
+        records = np.asarray(np.load(folder / "layers.npy", mmap_mode="r"))
+        shape = EsmShape(**json.loads((folder / "shape.json").read_text()))
+    except (ValueError, FileNotFoundError, EOFError) as error:
+        raise PlmdbError(f"{folder}: the packed weights are damaged; delete this folder") from error
+    layers = [
+        Layer(
+            *(Linear(*(records[f"{name}.{field}"][i] for field in Linear._fields)) for name in Layer._fields)
+        )
+        for i in range(len(records))
+    ]
+    return PackedEsm(shape, {name: tables[name] for name in tables.dtype.names}, layers)

@@ -1,0 +1,48 @@
+"""Feed proteins of any length to a model that takes 1,022 residues at a time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.models.encoders import Encoder
+from plmdb.parallel import runs
+
+PIECE_TOKENS = 1024
+_PIECE_RESIDUES = PIECE_TOKENS - 2
+_OVERLAP = 128
+
+
+class Piece(NamedTuple):
+    """Residues start..stop are embedded together; `kept` is the part of them that is used."""
+
+    start: int
+    stop: int
+    kept: slice
+
+
+def split(length: int) -> list[Piece]:
+    """Overlapping pieces of about equal length whose kept parts cover each residue once."""
+    count = max(1, -((_OVERLAP - length) // (_PIECE_RESIDUES - _OVERLAP)))
+    edges = [(length - _OVERLAP) * i // count for i in range(count + 1)]
+    pieces = []
+    for i in range(count):
+        start, stop = edges[i], edges[i + 1] + _OVERLAP
+        left, right = (i > 0) * _OVERLAP // 2, (i < count - 1) * _OVERLAP // 2
+        pieces.append(Piece(start, stop, slice(left, stop - start - right)))
+    return pieces
+
+
+def hidden_states(
+    encoder: Encoder, proteins: Sequence[bytes], layers: Sequence[int]
+) -> list[NDArray[np.float32]]:
+    """Each protein's states as [residue, layer, feature]."""
+    jobs = [(i, piece) for i, protein in enumerate(proteins) for piece in split(len(protein))]
+    parts: list[list[NDArray[np.float32]]] = [[] for _ in proteins]
+    for run in runs((piece.stop - piece.start + 2 for _, piece in jobs), encoder.batch_tokens):
+        batch = jobs[run.start : run.stop]
+        states = encoder([proteins[i][piece.start : piece.stop] for i, piece in batch], layers)
+        for (i, piece), state in zip(batch, states, strict=True):
+            parts[i].append(state[piece.kept])
+    return [own[0] if len(own) == 1 else np.concatenate(own) for own in parts]

@@ -1,0 +1,134 @@
+"""The options of a search, their defaults, and the presets. Imports nothing heavy: --help reads it."""
+
+import math
+import os
+import typing
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from plmdb.errors import UsageError
+
+DEFAULT_MODEL = "esm2-150m"
+TRAINING_STEPS = 700
+FULL_SENSITIVITY = 7.5
+DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstart,tend,evalue,bits"
+_OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
+COLUMNS = (
+    *DEFAULT_COLUMNS.split(","),
+    *(
+        "similarity",
+        "predtm",
+        "prefscore",
+        "fident",
+        "nident",
+        "ppos",
+        "raw",
+        "cigar",
+        "taxid",
+        "taxname",
+        "empty",
+    ),
+    *(side + what for what in _OF_EACH_SIDE for side in "qt"),
+)
+
+Representation = Literal["calibrated", "mean"]
+Precision = Literal["fast", "float32"]
+Similarity = Literal["cosine", "euclidean", "plmsearch", "tmscore"]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "plmsearch": {
+        "model": "esm1b",
+        "representation": "mean",
+        "candidates": "clan",
+        "similarity": "plmsearch",
+        "min_similarity": 0.3,
+        "max_seqs": 10_000,
+        "scoring": "plmalign",
+        "mode": "global",
+    },
+    "knn": {
+        "model": "prott5",
+        "representation": "mean",
+        "candidates": "vectors",
+        "similarity": "cosine",
+        "scoring": "blosum62",
+        "evalue": 10_000.0,
+    },
+}
+_RANGES = {
+    "max_seqs": (1, math.inf),
+    "sensitivity": (1, FULL_SENSITIVITY),
+    "evalue": (0, math.inf),
+    "coverage": (0, 1),
+    "min_seq_id": (0, 1),
+    "max_accept": (1, math.inf),
+    "alt_ali": (0, 1000),
+    "num_iterations": (1, 20),
+    "threads": (1, 4096),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """docs/reference.md says what each one means. None lets the databases decide."""
+
+    model: str | None = None
+    representation: Representation | None = None
+    precision: Precision = "fast"
+
+    candidates: Literal["both", "vectors", "clan", "family", "all"] = "both"
+    max_seqs: int = 300
+    sensitivity: float = FULL_SENSITIVITY
+
+    similarity: Similarity | None = None
+    predictor: str | os.PathLike[str] | None = None
+    min_similarity: float | None = None
+
+    scoring: Literal["codes", "blosum62", "plmalign"] | None = None
+    align_model: str | None = None
+    mode: Literal["local", "global"] = "local"
+    evalue: float = 0.01
+    coverage: float = 0.0
+    cov_mode: Literal[0, 1, 2, 3, 4, 5] = 0
+    min_seq_id: float = 0.0
+    max_accept: int | None = None
+    alt_ali: int = 0
+    num_iterations: int = 1
+
+    mmseqs_hits: str | os.PathLike[str] | None = None
+    combine: Literal["merge", "append"] = "merge"
+    combine_evalue: float = 0.1
+
+    gpu: bool | None = None
+    threads: int | None = None
+
+    def __post_init__(self) -> None:
+        for name, value in asdict(self).items():
+            if value is None:
+                continue
+            if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
+                low, high = _RANGES[name]
+                raise UsageError(
+                    f"{name} is {value}, but must be {f'at least {low}' if high == math.inf else f'from {low} to {high}'}"
+                )
+            if choices(name) and value not in choices(name):
+                raise UsageError(
+                    f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}"
+                )
+
+    @classmethod
+    def of(cls, preset: str | None = None, **given: Any) -> "Options":
+        """The defaults, changed by the preset, changed by what is given."""
+        if preset not in (None, *PRESETS):
+            raise UsageError(f"preset is {preset!r}, but must be one of {', '.join(PRESETS)}")
+        return cls(
+            **PRESETS.get(preset or "", {})
+            | {name: value for name, value in given.items() if value is not None}
+        )
+
+
+def choices(name: str) -> tuple[Any, ...]:
+    """The values that an option may take, if they can be listed."""
+    hint = Options.__annotations__[name]
+    literals = [part for part in (hint, *typing.get_args(hint)) if typing.get_origin(part) is Literal]
+    return typing.get_args(literals[0]) if literals else ()

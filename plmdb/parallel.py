@@ -1,0 +1,73 @@
+"""One worker thread per core. Kernels release the GIL, and BLAS is held to the calling thread."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class _SingleThreadedBlas:
+    """Pools overlap without nesting, so the first to start sets the limit and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._users, self._guard = 0, threading.RLock()
+        self._libraries: Any = None
+
+    def __enter__(self) -> None:
+        with self._guard:
+            if not self._users:
+                self._libraries = self._libraries or ThreadpoolController()
+                self._limit = self._libraries.limit(limits=1, user_api="blas")
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._guard:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+_single_threaded_blas = _SingleThreadedBlas()
+
+
+def ordered_map(
+    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
+) -> Iterator[Outcome]:
+    """Like `map`, on threads, and never more than a few items ahead of the consumer."""
+    threads = threads or usable_cores()
+    pending: deque[Future[Outcome]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    with _single_threaded_blas:
+        try:
+            for item in items:
+                pending.append(pool.submit(work, item))
+                if len(pending) > 4 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def runs(costs: Iterable[int], limit: int) -> Iterator[range]:
+    """Split positions into consecutive runs that cost at most `limit`, or hold one item."""
+    start = stop = total = 0
+    for cost in costs:
+        if stop > start and total + cost > limit:
+            yield range(start, stop)
+            start, total = stop, 0
+        stop += 1
+        total += cost
+    if stop > start:
+        yield range(start, stop)

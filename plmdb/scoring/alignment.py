@@ -1,0 +1,135 @@
+"""Align one query with many targets."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scoring_matrices import ScoringMatrix
+
+from plmdb.kernels.dynamic import FORBIDDEN, Query, Rules, score_targets, stripe_query
+from plmdb.kernels.products import aligned_zeros, frozen
+from plmdb.kernels.traceback import SPAN_CELLS, canvas, count_columns, trace_targets
+
+Mode = Literal["local", "global"]
+MASKED = ord("@")  # the letter before A; it pairs with nothing
+
+
+class Residues(NamedTuple):
+    """Proteins back to back: ASCII letters, and int8 codes that may have no columns."""
+
+    letters: NDArray[Any]
+    codes: NDArray[np.int8]
+
+    @classmethod
+    def plain(cls, letters: NDArray[Any]) -> "Residues":
+        return cls(letters, np.zeros((len(letters), 0), np.int8))
+
+    def part(self, start: int, stop: int) -> "Residues":
+        return Residues(self.letters[start:stop], self.codes[start:stop])
+
+    def reversed(self) -> "Residues":
+        return Residues(self.letters[::-1].copy(), self.codes[::-1].copy())
+
+
+class Traces(NamedTuple):
+    """Columns with one row per alignment. Positions are 0-based, and ends exclusive."""
+
+    score: NDArray[np.int64]
+    query_start: NDArray[np.int64]
+    query_end: NDArray[np.int64]
+    target_start: NDArray[np.int64]
+    target_end: NDArray[np.int64]
+    step_count: NDArray[np.int64]
+    pairs: NDArray[np.int64]
+    identities: NDArray[np.int64]
+    gap_opens: NDArray[np.int64]
+    steps: NDArray[np.uint32]  # all backtraces, back to back
+
+
+@cache
+def blosum62() -> NDArray[np.int32]:
+    """BLOSUM62 indexed by letter - MASKED. J, O and U score as X."""
+    matrix = ScoringMatrix.from_name("BLOSUM62")
+    letters = [chr(MASKED + i) for i in range(27)]
+    order = [matrix.alphabet.index(c if c in matrix.alphabet else "X") for c in letters]
+    return np.array(list(matrix), np.int32)[np.ix_(order, order)]
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """A pair scores the product of its codes + blosum_weight * BLOSUM62 - shift."""
+
+    blosum_weight: int
+    shift: int
+    gap_open: int
+    gap_extend: int
+
+    def rules(self, mode: Mode) -> Rules:
+        leading = (0, 0) if mode == "local" else (self.gap_open, self.gap_extend)
+        return Rules(self.gap_open, self.gap_extend, *leading, mode == "local")
+
+    def aligner(self, query: Residues, mode: Mode = "local") -> "Aligner":
+        profile = (
+            self.blosum_weight * blosum62().take(query.letters - MASKED, axis=1, mode="clip") - self.shift
+        )
+        profile[0] = profile[:, query.letters == MASKED] = FORBIDDEN
+        return Aligner(stripe_query(query.codes, profile, MASKED), self.rules(mode), query.letters)
+
+
+BLOSUM62 = Scoring(blosum_weight=1, shift=0, gap_open=12, gap_extend=1)  # BLAST's 11 + n
+
+
+@dataclass(frozen=True)
+class Aligner:
+    """Holds its own working memory, so it serves one thread."""
+
+    query: Query
+    rules: Rules
+    letters: NDArray[Any]
+
+    def _arguments(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> tuple[Any, ...]:
+        starts, lengths = np.array(starts, np.int64), np.array(lengths, np.int64)
+        if len(starts) and (
+            starts.min() < 0 or lengths.min() < 1 or (starts + lengths).max() > len(targets.letters)
+        ):
+            raise ValueError("a target lies outside the residues")
+        if targets.codes.shape != (len(targets.letters), self.query.codes.shape[1]):
+            raise ValueError("the targets' codes do not fit the query's")
+        return self.query, self.rules, frozen(targets.codes), frozen(targets.letters), starts, lengths
+
+    def scores(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+        scores = np.empty(len(starts), np.int64)
+        column = aligned_zeros(len(self.query.gaps), np.int32)
+        score_targets(*self._arguments(targets, starts, lengths), column, scores)
+        return scores
+
+    def paths(
+        self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any], span_cells: int = SPAN_CELLS
+    ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+        """The first six columns of `Traces` as rows, and the backtraces."""
+        *_, lengths = arguments = self._arguments(targets, starts, lengths)
+        rows = np.zeros((len(lengths), 6), np.int64)
+        steps = np.empty(int((lengths + self.query.length).sum()), np.uint32)
+        trace_targets(*arguments, canvas(self.query, int(lengths.max(initial=1)), span_cells), steps, rows)
+        return rows, steps[: rows[:, -1].sum()].copy()
+
+    def traces(
+        self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any], span_cells: int = SPAN_CELLS
+    ) -> Traces:
+        return with_counts(
+            *self.paths(targets, starts, lengths, span_cells), self.letters, targets.letters, starts
+        )
+
+
+def with_counts(
+    rows: NDArray[np.int64],
+    steps: NDArray[np.uint32],
+    query: NDArray[Any],
+    targets: NDArray[Any],
+    starts: NDArray[Any],
+) -> Traces:
+    counts = np.zeros((len(rows), 3), np.int64)
+    count_columns(frozen(query), frozen(targets), np.array(starts, np.int64), rows, steps, counts)
+    return Traces._make([*rows.T, *counts.T, steps])

@@ -1,0 +1,81 @@
+"""The hits of a run of queries, as columns. Every search step takes and gives these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Columns = dict[str, NDArray[Any]]
+
+COLUMN_TYPES = {
+    "target": np.uint32,
+    "prefilter_score": np.float32,
+    "similarity": np.float32,
+    "tm_score": np.float32,
+    "evalue": np.float64,
+    "bits": np.float32,
+    "raw_score": np.float32,
+    "query_start": np.int32,
+    "query_end": np.int32,
+    "target_start": np.int32,
+    "target_end": np.int32,
+    "pairs": np.int32,
+    "identities": np.int32,
+    "gap_opens": np.int32,
+    "step_count": np.int32,
+    "steps": np.uint32,  # the backtraces back to back: step_count values for each hit
+}
+PAIR_COLUMNS = ("target", "prefilter_score", "similarity", "tm_score")
+
+
+def spans(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """The ranges that begin at `starts`, joined."""
+    lengths = np.asarray(lengths, np.int64)
+    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+
+
+def take(columns: Columns, rows: NDArray[Any] | slice) -> Columns:
+    """The chosen hits, by index or by mask, with their backtraces."""
+    taken = {name: column[rows] for name, column in columns.items() if name != "steps"}
+    if "steps" in columns:
+        counts = columns["step_count"]
+        taken["steps"] = columns["steps"][spans((counts.cumsum() - counts)[rows], counts[rows])]
+    return taken
+
+
+def concatenate(parts: Sequence[Columns]) -> Columns:
+    return {
+        name: np.concatenate([part[name] for part in parts], dtype=COLUMN_TYPES[name], casting="unsafe")
+        for name in parts[0]
+    }
+
+
+@dataclass(frozen=True)
+class Hits:
+    first_query: int
+    counts: NDArray[np.int64]
+    columns: Columns
+
+    @classmethod
+    def join(cls, first_query: int, per_query: Sequence[Columns]) -> "Hits":
+        return cls(first_query, np.array([len(own["target"]) for own in per_query]), concatenate(per_query))
+
+    @property
+    def query_rows(self) -> range:
+        return range(self.first_query, self.first_query + len(self.counts))
+
+    @property
+    def queries(self) -> NDArray[np.int64]:
+        """The query's row, for each hit."""
+        return np.repeat(self.query_rows, self.counts)
+
+    def per_query(self) -> list[tuple[int, Columns]]:
+        bounds = dict.fromkeys(self.columns, np.r_[0, self.counts.cumsum()])
+        if "steps" in bounds:
+            bounds["steps"] = np.r_[0, self.columns["step_count"].cumsum()][bounds["target"]]
+        return [
+            (query, {name: self.columns[name][at[i] : at[i + 1]] for name, at in bounds.items()})
+            for i, query in enumerate(self.query_rows)
+        ]

@@ -1,0 +1,91 @@
+"""Exact nearest neighbours among proteins that have several scaled int8 vectors each."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.kernels.neighbours import LOWEST, compare, lay_out, scan
+from plmdb.kernels.products import SIGNED_LIMIT, frozen
+from plmdb.kernels.simd import LANES
+
+Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]  # targets and their scores
+
+
+class Vectors(NamedTuple):
+    """Protein i has the rows offsets[i] to offsets[i + 1]: the whole protein, then its windows."""
+
+    values: NDArray[np.int8]
+    scales: NDArray[np.float32]
+    offsets: NDArray[np.int64]
+
+    @classmethod
+    def quantised(cls, vectors: NDArray[Any], offsets: NDArray[np.int64]) -> "Vectors":
+        scales = (np.maximum(np.abs(vectors).max(axis=1), 1e-12) / SIGNED_LIMIT).astype(np.float32)
+        return cls(np.rint(vectors / scales[:, None]).astype(np.int8), scales, offsets)
+
+    @classmethod
+    def join(cls, parts: Sequence["Vectors"]) -> "Vectors":
+        counts = np.concatenate([np.diff(part.offsets) for part in parts])
+        values, scales, _ = zip(*parts, strict=True)
+        return cls(np.concatenate(values), np.concatenate(scales), np.r_[0, counts.cumsum()])
+
+    def part(self, start: int, stop: int) -> "Vectors":
+        offsets = self.offsets[start : stop + 1]
+        if (
+            offsets[0] < 0
+            or offsets[-1] > min(len(self.values), len(self.scales))
+            or (offsets[1:] <= offsets[:-1]).any()
+        ):
+            raise ValueError("offsets lie outside their vectors")
+        rows = slice(offsets[0], offsets[-1])
+        return Vectors(self.values[rows], self.scales[rows], offsets - offsets[0])
+
+    def whole(self, rows: NDArray[Any] | int) -> NDArray[np.float32]:
+        at = self.offsets[rows]
+        return self.values[at] * self.scales[at][..., None]  # type: ignore[no-any-return]
+
+
+def best_of(parts: Sequence[Neighbours], count: int) -> Neighbours:
+    """The best `count` distinct targets; of equal scores, the lower row comes first."""
+    targets, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
+    order = np.lexsort((targets, -scores))
+    if len(parts) > 1:
+        order = order[np.sort(np.unique(targets[order], return_index=True)[1])]
+    return targets[order[:count]], scores[order[:count]]
+
+
+def nearest(queries: Vectors, targets: Vectors, start: int, stop: int, count: int) -> list[Neighbours]:
+    """For each query, its `count` best targets among the rows start..stop."""
+    count, targets = min(count, stop - start), targets.part(start, stop)
+    lanes = lay_out(queries.values, queries.scales)
+    places = np.arange(len(lanes.scales))
+    owners = queries.offsets[:-1].searchsorted(places, "right") - 1
+    heap_of = np.cumsum((places % LANES == 0) | (np.diff(owners, prepend=0) != 0)) - 1
+    scores, found = np.full((heap_of[-1] + 1, count), LOWEST), np.zeros((heap_of[-1] + 1, count), np.int64)
+    floors = np.full(len(places), LOWEST)
+    scan(
+        lanes, heap_of, frozen(targets.values), frozen(targets.scales), targets.offsets, floors, scores, found
+    )
+    return [
+        best_of([(found[heap] + start, scores[heap]) for heap in range(first, last + 1)], count)
+        for first, last in zip(heap_of[queries.offsets[:-1]], heap_of[queries.offsets[1:] - 1], strict=True)
+    ]
+
+
+def pair_scores(query: Vectors, targets: Vectors, rows: NDArray[Any]) -> NDArray[np.float32]:
+    """For one query and each row, the score of the whole proteins and that of the best pair."""
+    starts, stops = targets.offsets[rows], targets.offsets[1:][rows]
+    if len(rows) and (starts.min() < 0 or stops.max() > min(len(targets.values), len(targets.scales))):
+        raise ValueError("offsets lie outside their vectors")
+    out = np.empty((len(rows), 2), np.float32)
+    compare(
+        lay_out(query.values, query.scales),
+        frozen(targets.values),
+        frozen(targets.scales),
+        starts,
+        stops,
+        out,
+    )
+    return out

@@ -1,0 +1,158 @@
+"""Score every candidate, rank by E-value, and trace back those that are reported."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.errors import PlmdbError, UsageError
+from plmdb.parallel import ordered_map, runs
+from plmdb.scoring.alignment import MASKED, Residues, Traces
+from plmdb.scoring.hits import Columns, Hits, concatenate, take
+from plmdb.scoring.significance import bits
+from plmdb.steps.plmalign import plmalign_hits
+from plmdb.steps.reporting import pair_columns, passes_filters, trace_columns
+from plmdb.steps.scorers import BlosumScorer, CodeScorer, Probe, Scorer
+from plmdb.steps.sides import Sides
+
+_CELLS_PER_JOB = 2**26
+_TRACES_AT_ONCE = 512
+_ORIGIN = np.zeros(1, np.int64)
+
+
+def _copies(count: int, length: int, score: int) -> Traces:
+    """An identical sequence aligns from end to end, whatever its codes say."""
+    row = [score, 0, length, 0, length, 1, length, length, 0]
+    return Traces._make([*(np.full(count, value) for value in row), np.full(count, length << 2, np.uint32)])
+
+
+class QueryAligner:
+    def __init__(self, sides: Sides, scorer: Scorer) -> None:
+        self.sides, self.scorer, self._options, self._targets = (
+            sides,
+            scorer,
+            sides.options,
+            sides.target.sequences,
+        )
+        self._log_cutoff = math.log(self._options.evalue) if self._options.evalue else -math.inf
+
+    def _significance(self, probe: Probe, log_evalues: NDArray[np.float64]) -> Columns:
+        scores = bits(log_evalues, len(probe.residues.letters), len(self._targets.residues))
+        return {"evalue": np.exp(log_evalues), "bits": scores}
+
+    def traced(self, probe: Probe, rows: NDArray[Any]) -> Columns:
+        """Identical sequences must come first in `rows`."""
+        aligner = self.scorer.trace_scoring.aligner(probe.residues, self._options.mode)
+        starts, lengths = self._targets.offsets[rows], self._targets.lengths(rows)
+        copies = int(self.sides.identical(probe.row, rows).sum())
+        parts = [aligner.traces(self.scorer.targets, starts[copies:], lengths[copies:])]
+        if copies:
+            parts.insert(
+                0,
+                _copies(copies, lengths[0], aligner.scores(self.scorer.targets, starts[:1], lengths[:1])[0]),
+            )
+        return concatenate([trace_columns(traces, self.scorer.unit) for traces in parts])
+
+    def _further(self, probe: Probe, hit: Columns) -> Iterator[Columns]:
+        """Alignments that use a new part of the target, as MMseqs2's do, or a new part of the query."""
+        row, pair = hit["target"], pair_columns(hit)
+        plain = probe.residues, self.scorer.targets.part(*self._targets.offsets[row[0] : row[0] + 2])
+        masked = [Residues(side.letters.copy(), side.codes) for side in plain]
+        length = self._targets.lengths(row)
+        for _ in range(self._options.alt_ali):
+            for side, name in zip(masked, ("query", "target"), strict=True):
+                side.letters[hit[f"{name}_start"][0] : hit[f"{name}_end"][0]] = MASKED
+            choices = [(plain[0], masked[1]), (masked[0], plain[1])]
+            scores = [
+                self.scorer.scoring.aligner(query).scores(target, _ORIGIN, length)
+                for query, target in choices
+            ]
+            query, target = choices[int(np.argmax(scores))]
+            log_evalue = self.scorer.further_log_evalues(probe, row, np.max(scores, axis=0))
+            traces = self.scorer.trace_scoring.aligner(query).traces(target, _ORIGIN, length)
+            if log_evalue[0] > self._log_cutoff or not traces.pairs[0]:
+                return
+            significance = self._significance(probe, log_evalue)
+            if significance["bits"] > hit["bits"]:
+                significance = {name: hit[name] for name in significance}
+            hit = pair | significance | trace_columns(traces, self.scorer.unit)
+            if passes_filters(hit, len(query.letters), length, self._options)[0]:
+                yield hit
+
+    def report(
+        self, probe: Probe, candidates: Columns, log_evalues: NDArray[np.float64], order: Any = None
+    ) -> Columns:
+        """Best first, unless `order` gives each candidate's rank."""
+        options, identical = self._options, self.sides.identical(probe.row, candidates["target"])
+        log_evalues = np.where(identical, log_evalues.min(initial=np.inf), log_evalues)
+        ranked = np.lexsort((candidates["target"], log_evalues if order is None else order, ~identical))
+        ranked = ranked[(identical | (log_evalues <= self._log_cutoff))[ranked]]
+        pending = take(candidates | self._significance(probe, log_evalues), ranked)
+        wanted, parts = options.max_accept or len(ranked), []
+        size = min(max(wanted, 8), _TRACES_AT_ONCE)
+        for start in range(0, max(len(ranked), 1), size):
+            hits = take(pending, slice(start, start + size))
+            hits |= self.traced(probe, hits["target"])
+            passing = passes_filters(
+                hits, len(probe.residues.letters), self._targets.lengths(hits["target"]), options
+            )
+            parts.append(take(hits, np.flatnonzero(passing)[:wanted]))
+            wanted -= len(parts[-1]["target"])
+            if not wanted:
+                break
+        reported = concatenate(parts)
+        if not (options.alt_ali and len(reported["target"])):
+            return reported
+        singles = (take(reported, slice(i, i + 1)) for i in range(len(reported["target"])))
+        return concatenate([part for hit in singles for part in (hit, *self._further(probe, hit))])
+
+    def __call__(self, query: int, columns: Columns) -> Columns:
+        probe, candidates = self.scorer.probe(query), pair_columns(columns)
+        return self.report(probe, candidates, self.scorer.log_evalues(probe, candidates["target"]))
+
+
+def scoring_name(sides: Sides) -> str:
+    """Also chooses the embeddings, if the scoring needs them."""
+    options = sides.options
+    if options.alt_ali and (options.mode == "global" or options.scoring == "plmalign"):
+        raise UsageError("--alt-ali needs local alignment with --scoring codes or blosum62")
+    if options.scoring in ("blosum62", "plmalign"):
+        return options.scoring
+    recipe = (sides if sides.target.chosen else sides.embedded()).recipe
+    if options.scoring == "codes" and not recipe.calibration_file:
+        raise PlmdbError(
+            f"--scoring codes needs a calibrated embedding, and {recipe} is not one; use --scoring blosum62"
+        )
+    return "codes" if recipe.calibration_file else "blosum62"
+
+
+def each_query(
+    sides: Sides, batches: Iterable[Hits], work: Callable[[int, Columns], Columns]
+) -> Iterator[Hits]:
+    """Apply `work` on all threads, in jobs of about equal alignment cost."""
+
+    def jobs() -> Iterator[list[tuple[int, Columns]]]:
+        for hits in batches:
+            queries = hits.per_query()
+            lengths = sides.query.sequences.lengths(np.array(hits.query_rows))
+            targets = np.r_[0, sides.target.sequences.lengths(hits.columns["target"]).cumsum()][
+                np.r_[0, hits.counts.cumsum()]
+            ]
+            for run in runs((lengths * np.diff(targets) + 2**17).tolist(), _CELLS_PER_JOB):
+                yield queries[run.start : run.stop]
+
+    return ordered_map(
+        lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), sides.options.threads
+    )
+
+
+def query_aligner(sides: Sides) -> QueryAligner:
+    return QueryAligner(sides, CodeScorer(sides) if scoring_name(sides) == "codes" else BlosumScorer(sides))
+
+
+def align_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
+    if scoring_name(sides) == "plmalign":
+        return plmalign_hits(sides, batches)
+    return each_query(sides, batches, query_aligner(sides))

@@ -1,0 +1,153 @@
+"""The labelled proteins that a calibration is fitted on, in two halves with no fold in common."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.random import Generator
+
+from plmdb.exchange.fasta import read_fasta
+from plmdb.exchange.pfam import read_families
+from plmdb.exchange.streams import read_text
+from plmdb.exchange.tmscores import read_tm_scores
+from plmdb.training import decoys
+
+# SCOPe files these under different folds although they are widely held to be related.
+RELATED_FOLDS = [
+    {"c.2", "c.3", "c.4", "c.5", "c.27", "c.28", "c.30", "c.31"},
+    {"b.66", "b.67", "b.68", "b.69", "b.70"},
+]
+
+
+@dataclass(frozen=True)
+class Protein:
+    """Sharing a superfamily makes two proteins homologs; sharing no fold makes them unrelated.
+
+    Pfam's families stand in for superfamilies, and its clans for folds. Labels from SCOPe
+    say nothing about those from Pfam. A decoy has neither, and is unrelated to everything.
+    """
+
+    name: str
+    sequence: bytes
+    kind: str  # domain, made (from domains), full-length or decoy
+    half: int
+    families: frozenset[str] = frozenset()
+    superfamilies: frozenset[str] = frozenset()
+    folds: frozenset[str] = frozenset()
+
+
+def read_labelled(path: Path) -> list[tuple[str, str, bytes]]:
+    """Id, label and sequence, from headers like `>id label`."""
+    return [
+        (name.decode(), header.split()[1].decode(), sequence)
+        for records in read_fasta(path, Counter())
+        for name, header, sequence in zip(*records, strict=True)
+    ]
+
+
+def scope_level(label: str, depth: int) -> str:
+    return ".".join(label.split(".")[:depth])
+
+
+def merged_fold(label: str) -> str:
+    fold = scope_level(label, 2)
+    return next((min(group) for group in RELATED_FOLDS if fold in group), fold)
+
+
+def halves(folds: Iterable[str]) -> dict[str, int]:
+    """Deal the folds, largest first, to whichever half is smaller."""
+    sizes, half = [0, 0], {}
+    for fold, size in Counter(folds).most_common():
+        half[fold] = int(sizes[1] < sizes[0])
+        sizes[half[fold]] += size
+    return half
+
+
+def scope_domains(data: Path, share: float, rng: Generator) -> list[Protein]:
+    """A sample keeps relatives together, four at a time, so that it still has homologous pairs."""
+    records = read_labelled(data / "scope/train.fasta")
+    half = halves(merged_fold(label) for _, label, _ in records)
+    members = defaultdict(list)
+    for row in rng.permutation(len(records)):
+        members[scope_level(records[row][1], 3)].append(row)
+    groups = [rows[start : start + 4] for rows in members.values() for start in range(0, len(rows), 4)]
+    kept = sorted(row for group in groups if rng.random() < share for row in group)
+    return [
+        Protein(
+            name,
+            sequence,
+            "domain",
+            half[merged_fold(label)],
+            *(frozenset([level]) for level in (label, scope_level(label, 3), merged_fold(label))),
+        )
+        for name, label, sequence in (records[row] for row in kept)
+    ]
+
+
+def full_length_proteins(data: Path, share: float, rng: Generator) -> list[Protein]:
+    records = read_labelled(data / "pfam/multidomain_train.fasta")
+    clan_of = read_families(data / "pfam/Pfam-A.clans.tsv").clans
+    families = [frozenset(label.split(",")) for _, label, _ in records]
+    clans = [frozenset(clan_of.get(family, family) for family in own) for own in families]
+    half = halves(map(min, clans))
+    chosen = {family for family in sorted(set(map(min, families))) if rng.random() < share}
+    return [
+        Protein(name, sequence, "full-length", half[min(folds)], own, own, folds)
+        for (name, _, sequence), own, folds in zip(records, families, clans, strict=True)
+        if min(own) in chosen
+    ]
+
+
+def _joined(parts: Sequence[Protein], rng: Generator) -> Protein:
+    linkers = [decoys.stretch(rng, 4, 50) for _ in parts]
+    sequence = b"".join(part.sequence + linker for part, linker in zip(parts, linkers, strict=True))
+    labels = {
+        level: frozenset().union(*(getattr(part, level) for part in parts))
+        for level in ("families", "superfamilies", "folds")
+    }
+    return Protein("+".join(part.name for part in parts), sequence, "made", parts[0].half, **labels)
+
+
+def made_proteins(domains: Sequence[Protein], rng: Generator) -> list[Protein]:
+    """What SCOPe lacks: long proteins, fragments, tags and tails, and sequences with no fold."""
+    made = []
+    for half in (0, 1):
+        own = [domain for domain in domains if domain.half == half]
+
+        def some(count: int, pool: Sequence[Protein] = own) -> list[Protein]:
+            return [pool[i] for i in rng.integers(len(pool), size=count)]
+
+        for domain in some(len(own) // 20):
+            made.append(replace(domain, kind="made", sequence=decoys.decorated(rng, domain.sequence)))
+        for domain in some(len(own) // 20):
+            length = int(rng.integers(15, 90))
+            start = rng.integers(max(len(domain.sequence) - length, 1))
+            made.append(replace(domain, kind="made", sequence=domain.sequence[start : start + length]))
+        made += [_joined(some(int(rng.integers(2, 11))), rng) for _ in range(len(own) // 75)]
+        made += [Protein("decoy", decoys.stretch(rng, 30, 500), "decoy", half) for _ in range(len(own) // 20)]
+        made += [
+            Protein("decoy", decoys.shuffled(rng, p.sequence), "decoy", half) for p in some(len(own) // 40)
+        ]
+    return made
+
+
+def training_proteins(data: Path, share: float) -> list[list[Protein]]:
+    """The three sources, each a sample of about `share` of the whole."""
+    domains = scope_domains(data, share, np.random.default_rng(0))
+    made = made_proteins(domains, np.random.default_rng(1))
+    return [domains, made, full_length_proteins(data, share, np.random.default_rng(2))]
+
+
+def structures(data: Path, share: float) -> list[Protein]:
+    """The proteins between which TM-scores of all sizes are known."""
+    scored = {name for pair in read_tm_scores(data / "scope/tmscores_train.tsv.gz") for name in pair[:2]}
+    with read_text(data / "scope/calpha_train.tsv.gz") as file:
+        rows = [line.split("\t")[:3] for line in file if line.partition("\t")[0] in scored]
+    rng = np.random.default_rng(3)
+    return [
+        Protein(name, sequence.upper().encode(), "domain", 0, folds=frozenset([merged_fold(label)]))
+        for name, label, sequence in rows
+        if rng.random() < share
+    ]
