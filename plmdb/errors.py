@@ -21,6 +21,4 @@ def require(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
-        raise PlmdbError(
-            f"this needs {error.name}; in plmdb's source folder, run: pip install '.[{extra}]'"
-        ) from error
+        raise PlmdbError(f"this needs {error.name}; in plmdb's source folder, run: pip install '.[{extra}]'") from error

@@ -15,19 +15,7 @@ DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstar
 _OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
-    *(
-        "similarity",
-        "predtm",
-        "prefscore",
-        "fident",
-        "nident",
-        "ppos",
-        "raw",
-        "cigar",
-        "taxid",
-        "taxname",
-        "empty",
-    ),
+    *("similarity", "predtm", "prefscore", "fident", "nident", "ppos", "raw", "cigar", "taxid", "taxname", "empty"),
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
 
@@ -108,13 +96,10 @@ class Options:
                 continue
             if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
                 low, high = _RANGES[name]
-                raise UsageError(
-                    f"{name} is {value}, but must be {f'at least {low}' if high == math.inf else f'from {low} to {high}'}"
-                )
+                allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise UsageError(f"{name} is {value}, but must be {allowed}")
             if choices(name) and value not in choices(name):
-                raise UsageError(
-                    f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}"
-                )
+                raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}")
 
     @classmethod
     def of(cls, preset: str | None = None, **given: Any) -> "Options":
@@ -122,8 +107,7 @@ class Options:
         if preset not in (None, *PRESETS):
             raise UsageError(f"preset is {preset!r}, but must be one of {', '.join(PRESETS)}")
         return cls(
-            **PRESETS.get(preset or "", {})
-            | {name: value for name, value in given.items() if value is not None}
+            **PRESETS.get(preset or "", {}) | {name: value for name, value in given.items() if value is not None}
         )
 
 

@@ -41,9 +41,7 @@ class _SingleThreadedBlas:
 _single_threaded_blas = _SingleThreadedBlas()
 
 
-def ordered_map(
-    work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None
-) -> Iterator[Outcome]:
+def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None) -> Iterator[Outcome]:
     """Like `map`, on threads, and never more than a few items ahead of the consumer."""
     threads = threads or usable_cores()
     pending: deque[Future[Outcome]] = deque()

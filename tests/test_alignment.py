@@ -16,7 +16,7 @@ def pair_scores(scoring, query, target):
 
 def gotoh(scores, gap_open, extend, local):
     """The textbook recurrence, one cell at a time."""
-    rows, columns = scores.shape
+    columns = scores.shape[1]
 
     def edge(n):
         return 0 if local or n == 0 else -gap_open - (n - 1) * extend

@@ -24,15 +24,9 @@ def random_vectors(rng, proteins, most, width, limit):
 def test_scan_equals_a_sorted_matrix_product(seed, most, width, limit, count):
     rng = np.random.default_rng(seed)
     queries, targets = random_vectors(rng, 5, most, width, limit), random_vectors(rng, 40, most, width, limit)
-    products = (
-        np.float32(queries.values) @ np.float32(targets.values).T * np.outer(queries.scales, targets.scales)
-    )
-    best = np.maximum.reduceat(
-        np.maximum.reduceat(products, queries.offsets[:-1]), targets.offsets[:-1], axis=1
-    )
-    parts = zip(
-        nearest(queries, targets, 0, 13, count), nearest(queries, targets, 13, 40, count), strict=True
-    )
+    products = np.float32(queries.values) @ np.float32(targets.values).T * np.outer(queries.scales, targets.scales)
+    best = np.maximum.reduceat(np.maximum.reduceat(products, queries.offsets[:-1]), targets.offsets[:-1], axis=1)
+    parts = zip(nearest(queries, targets, 0, 13, count), nearest(queries, targets, 13, 40, count), strict=True)
     for query, own in enumerate(parts):
         rows, scores = best_of(own, count)
         assert rows.tolist() == np.argsort(-best[query], kind="stable")[:count].tolist()

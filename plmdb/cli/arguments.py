@@ -62,89 +62,55 @@ EMBEDDING = [
 EMBEDDB = [
     argument("--like", metavar="DB", help="use the model and the calibration of this database"),
     argument("--calibration", metavar="FILE", help="use this file from plmdb calibrate"),
+    argument("--store-residues", action="store_true", help="keep the last layer of every residue, for PLMAlign"),
     argument(
-        "--store-residues", action="store_true", help="keep the last layer of every residue, for PLMAlign"
-    ),
-    argument(
-        "--from",
-        dest="source",
-        metavar="PATH",
-        help="import an HDF5 file, or a folder from fair-esm's extract.py",
+        "--from", dest="source", metavar="PATH", help="import an HDF5 file, or a folder from fair-esm's extract.py"
     ),
     argument("--export", metavar="FILE", help="also write each protein's vector to a .npy or .h5 file"),
 ]
 PFAM = [
     argument("--hmm", metavar="FILE", help="search these models: Pfam-A.hmm, gzipped or not"),
-    argument(
-        "--clans",
-        metavar="FILE",
-        help="Pfam-A.hmm.dat, or Pfam-A.clans.tsv, which does not list nested domains",
-    ),
+    argument("--clans", metavar="FILE", help="Pfam-A.hmm.dat, or Pfam-A.clans.tsv, which does not list nested domains"),
     argument(
         "--from",
         dest="source",
         metavar="FILE",
         help="import pfam_scan output, a domtblout, InterProScan TSV or PLMSearch's JSON",
     ),
-    argument(
-        "--tsv", metavar="FILE", help="also write a table: id, family, start, end, clan, name, bits, E-value"
-    ),
+    argument("--tsv", metavar="FILE", help="also write a table: id, family, start, end, clan, name, bits, E-value"),
 ]
 PREFILTER = [
     argument(
         "--candidates",
-        help="nearest vectors plus shared clans; vectors alone, ignoring Pfam; only a shared clan or family; every target",
+        help="nearest vectors plus shared clans; vectors alone; only a shared clan or family; every target",
     ),
     argument(
-        "--max-seqs",
-        type=int,
-        metavar="N",
-        help="candidates for each query; shared clans add up to as many again",
+        "--max-seqs", type=int, metavar="N", help="candidates for each query; shared clans add up to as many again"
     ),
-    argument(
-        "-s",
-        dest="sensitivity",
-        type=float,
-        metavar="1..7.5",
-        help="lower is faster: it drops weak candidates",
-    ),
+    argument("-s", dest="sensitivity", type=float, metavar="1..7.5", help="lower is faster: it drops weak candidates"),
 ]
 SIMILARITY = [
+    argument("--similarity", help="how whole-protein vectors are compared [cosine; the prefilter uses windows too]"),
     argument(
-        "--similarity", help="how whole-protein vectors are compared [cosine; the prefilter uses windows too]"
-    ),
-    argument(
-        "--predictor",
-        metavar="FILE",
-        help="an SS-predictor: PLMSearch's checkpoint, or from plmdb trainpredictor",
+        "--predictor", metavar="FILE", help="an SS-predictor: PLMSearch's checkpoint, or from plmdb trainpredictor"
     ),
 ]
-PREDICT = [
-    *SIMILARITY,
-    argument("--min-similarity", type=float, metavar="X", help="keep the pairs above this"),
-]
+PREDICT = [*SIMILARITY, argument("--min-similarity", type=float, metavar="X", help="keep the pairs above this")]
 ALIGN = [
     argument("--scoring", help="[codes with a calibrated embedding, or else blosum62]"),
     argument(
-        "--align-model",
-        metavar="NAME",
-        help="the model for --scoring plmalign [prott5 with esm1b, or else --model]",
+        "--align-model", metavar="NAME", help="the model for --scoring plmalign [prott5 with esm1b, or else --model]"
     ),
     argument("--mode", help="global aligns from end to end"),
     argument("-e", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
     argument("-c", dest="coverage", type=float, metavar="0..1", help="the least coverage"),
     argument(
-        "--cov-mode",
-        type=int,
-        help="coverage of 0 both, 1 target, 2 query; lengths 3 t/q, 4 q/t, 5 shorter/longer",
+        "--cov-mode", type=int, help="coverage of 0 both, 1 target, 2 query; lengths 3 t/q, 4 q/t, 5 shorter/longer"
     ),
     argument("--min-seq-id", type=float, metavar="0..1", help="the least identity"),
     argument("--max-accept", type=int, metavar="N", help="report at most this many targets for each query"),
     argument(
-        "--alt-ali",
-        type=int,
-        metavar="N",
-        help="report up to N further alignments of a pair: repeats, swapped domains",
+        "--alt-ali", type=int, metavar="N", help="report up to N further alignments of a pair: repeats, swapped domains"
     ),
     argument(
         "-a",
@@ -155,12 +121,8 @@ ALIGN = [
     ),
 ]
 WORKFLOW = [
-    argument(
-        "--num-iterations", type=int, metavar="N", help="search again with a profile of the confident hits"
-    ),
-    argument(
-        "--mmseqs-hits", metavar="FILE", help="combine with MMseqs2's BLAST-tab file for the same search"
-    ),
+    argument("--num-iterations", type=int, metavar="N", help="search again with a profile of the confident hits"),
+    argument("--mmseqs-hits", metavar="FILE", help="combine with MMseqs2's BLAST-tab file for the same search"),
     argument("--combine", help="merge by E-value, or list MMseqs2's sure hits and then the neighbours"),
     argument("--combine-evalue", type=float, metavar="E", help="MMseqs2's hits below this are sure"),
 ]
@@ -170,41 +132,23 @@ TABLE = [
         metavar="NAMES",
         help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}",
     ),
+    argument("--format-mode", type=int, choices=[0, 2, 4], help="2 adds qlen and tlen, 4 a line of column names [0]"),
     argument(
-        "--format-mode",
-        type=int,
-        choices=[0, 2, 4],
-        help="2 adds qlen and tlen, 4 a line of column names [0]",
-    ),
-    argument(
-        "--dialect",
-        choices=["blast", "mmseqs"],
-        help="mmseqs gives identity as a fraction, and shortened ids [blast]",
+        "--dialect", choices=["blast", "mmseqs"], help="mmseqs gives identity as a fraction, and shortened ids [blast]"
     ),
 ]
 CALIBRATE = [
     MODEL,
-    argument(
-        "--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"
-    ),
+    argument("--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"),
     argument("--sample", type=float, metavar="SHARE", help="train on this share of the proteins [1]"),
-    argument(
-        "--steps",
-        type=_positive,
-        metavar="N",
-        help=f"training steps for the residue codes [{TRAINING_STEPS}]",
-    ),
+    argument("--steps", type=_positive, metavar="N", help=f"training steps for the residue codes [{TRAINING_STEPS}]"),
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
     GPU,
 ]
 THREADS = argument("--threads", type=_positive, metavar="N", help="[the cores that the process may use]")
 COMMON = [
     argument(
-        "-v",
-        dest="verbosity",
-        type=int,
-        choices=range(4),
-        help="0 silent, 1 errors, 2 warnings, 3 information [3]",
+        "-v", dest="verbosity", type=int, choices=range(4), help="0 silent, 1 errors, 2 warnings, 3 information [3]"
     ),
     argument("--debug", action="store_true", help="show a traceback with an error"),
 ]

@@ -63,9 +63,7 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     if not argv or argv[0].startswith("-"):
         main_parser().parse_args(argv[:1] or ["--help"])
     if argv[0] not in commands:
-        raise UsageError(
-            f"{argv[0]} is not a command{did_you_mean(argv[0], list(commands))}; see plmdb --help"
-        )
+        raise UsageError(f"{argv[0]} is not a command{did_you_mean(argv[0], list(commands))}; see plmdb --help")
     command, parser = commands[argv[0]], command_parser(commands[argv[0]])
     # -a comes bare or with a value, so it would swallow a path that follows it.
     words = [
@@ -75,9 +73,7 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     ]
     given, unknown = parser.parse_known_intermixed_args(words or ["--help"])
     if unknown:
-        flags = [
-            name for members in option_groups(command).values() for names, _ in members for name in names
-        ]
+        flags = [name for members in option_groups(command).values() for names, _ in members for name in names]
         word = next((word for word in unknown if word.startswith("-")), unknown[0])
         parser.error(f"{word} is not an argument of this command{did_you_mean(word, flags)}")
     return command, {name: value for name, value in vars(given).items() if name != "backtrace"}

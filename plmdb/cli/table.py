@@ -88,11 +88,7 @@ COMMANDS = [
         "predict",
         "Predict the TM-score of each pair",
         "queryDB targetDB pref pred",
-        [
-            *_SIDES,
-            _path("result", "RESULT", "the result of any step; without it, all pairs", nargs="?"),
-            _OUTPUT,
-        ],
+        [*_SIDES, _path("result", "RESULT", "the result of any step; without it, all pairs", nargs="?"), _OUTPUT],
         {"embedding": arguments.EMBEDDING, "predict": arguments.PREDICT},
     ),
     Command(

@@ -19,10 +19,7 @@ def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath) -> None:
     if manifest_path(database, "result").exists():
         raise PlmdbError(f"{database}: is a result; give the database a name of its own")
     notes: Counter[str] = Counter()
-    with (
-        draft_layer(database, sequences.NAME) as draft,
-        closing(sequences.SequenceWriter(draft, notes)) as writer,
-    ):
+    with draft_layer(database, sequences.NAME) as draft, closing(sequences.SequenceWriter(draft, notes)) as writer:
         for name in names:
             for records in read_fasta("-" if name == "stdin" else name, notes):
                 writer.add(name, *records)
@@ -33,9 +30,4 @@ def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath) -> None:
             draft.commit(identity, **facts)
         for note, count in notes.items():
             log.warning("%s: %d %s %s", ", ".join(names), count, "record" if count == 1 else "records", note)
-        log.info(
-            "%s: %s proteins, %s residues",
-            ", ".join(names),
-            f"{len(writer):,}",
-            f"{draft.rows['residues']:,}",
-        )
+        log.info("%s: %s proteins, %s residues", ", ".join(names), f"{len(writer):,}", f"{draft.rows['residues']:,}")

@@ -45,9 +45,7 @@ def easy_search(
         sides = Sides.open(databases[query], databases[target], options)
         sides.spares = [e for other in sorted(work.glob(f"{_PREFIX}*")) for e in Embedding.readable(other)]
         sides.scratch = [
-            side
-            for side, source in ((sides.query, query), (sides.target, target))
-            if not Path(source).is_dir()
+            side for side, source in ((sides.query, query), (sides.target, target)) if not Path(source).is_dir()
         ]
         hits = search_hits(sides.embedded(workflow=True), predict=layout.needs_prediction)
         Table(sides.query.sequences, sides.target.sequences, layout).write(file, hits, threads=1)

@@ -24,17 +24,14 @@ def _import(sequences: Sequences, source: Path, options: Options, store_residues
     if not options.model:
         raise UsageError("--from needs --model, the model that made the vectors: prott5 for UniProt's")
     with open_foreign(source) as foreign:
-        names = {
-            row: name
-            for name, row in match_ids(map(sequences.id, range(len(sequences))), foreign.names).items()
-        }
+        names = {row: name for name, row in match_ids(map(sequences.id, range(len(sequences))), foreign.names).items()}
         if not names:
             raise PlmdbError(
                 f"{source}: none of its ids ({some_of(foreign.names, 3)}) is in {sequences.layer.database}"
             )
         present = np.isin(np.arange(len(sequences)), list(names))
         if not present.all():
-            missing = some_of(map(sequences.id, np.flatnonzero(~present)))
+            missing = some_of(map(sequences.id, np.flatnonzero(~present).tolist()))
             log.warning("%s lacks %d proteins, which will be embedded: %s", source, (~present).sum(), missing)
 
         def read(row: int) -> Arrays:
@@ -100,11 +97,7 @@ def embeddb(
         embedding = template
     else:
         model = find_model(options.model or DEFAULT_MODEL)
-        recipe = (
-            template.recipe.through(model)
-            if template
-            else new_recipe(model, options.representation, calibration)
-        )
+        recipe = template.recipe.through(model) if template else new_recipe(model, options.representation, calibration)
         others = [template] if template and like else []
         embedding = write_embedding(sequences, recipe, options, keep_residues=store_residues, others=others)
     if export:

@@ -66,11 +66,7 @@ def pfamannotate(
 ) -> None:
     """Add a domain layer, by searching the models in `hmm` or by importing `source`."""
     sequences = Sequences.open(database)
-    if (
-        (hmm and source)
-        or (hmm and not clans)
-        or not (hmm or source or (tsv and domains.Domains.find(sequences)))
-    ):
+    if (hmm and source) or (hmm and not clans) or not (hmm or source or (tsv and domains.Domains.find(sequences))):
         raise UsageError("give either --hmm Pfam-A.hmm with --clans Pfam-A.hmm.dat, or --from ANNOTATIONS")
     inputs = [path for path in (hmm, source, clans) if path]
     if tsv:
@@ -86,21 +82,13 @@ def pfamannotate(
             )
             with draft_layer(database, domains.NAME) as draft:
                 domains.write_domains(draft, batches)
-                draft.commit(
-                    identity, sequences=sequences.layer.fingerprint, sources=[Path(p).name for p in inputs]
-                )
+                draft.commit(identity, sequences=sequences.layer.fingerprint, sources=[Path(p).name for p in inputs])
     stored = domains.Domains.find(sequences)
     assert stored
-    annotated = np.flatnonzero(np.diff(stored.layer["offsets"]))
+    annotated = np.flatnonzero(np.diff(stored.layer["offsets"])).tolist()
     log.info(
-        "%s: %d domains in %d of %d proteins",
-        database,
-        len(stored.layer["label"]),
-        len(annotated),
-        len(sequences),
+        "%s: %d domains in %d of %d proteins", database, len(stored.layer["label"]), len(annotated), len(sequences)
     )
     if tsv:
         with write_bytes(tsv) as file:
-            file.writelines(
-                table_line(sequences.id(row), domain) for row in annotated for domain in stored[row]
-            )
+            file.writelines(table_line(sequences.id(row), domain) for row in annotated for domain in stored[row])

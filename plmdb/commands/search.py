@@ -8,9 +8,7 @@ from plmdb.steps.sides import Sides
 from plmdb.steps.storing import store
 
 
-def search(
-    query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **options: Any
-) -> None:
+def search(query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **options: Any) -> None:
     """Prefilter, predict and align. The steps stream into each other, so `tmp` is not used."""
     sides = Sides.open(query, target, Options.of(**options))
     check_result_path(output)

@@ -41,15 +41,10 @@ def trainpredictor(database: StrPath, scores: StrPath, output: StrPath, **option
         )
     if unknown := names - rows.keys():
         log.warning(
-            "%s: left out %d pairs whose ids match no protein: %s",
-            scores,
-            len(table) - len(pairs),
-            some_of(unknown),
+            "%s: left out %d pairs whose ids match no protein: %s", scores, len(table) - len(pairs), some_of(unknown)
         )
     used, recipe = np.array(list(rows.values())), embedding.recipe
-    predictor = train_predictor(
-        recipe.vector_kind, embedding.whole(used), sequences.lengths(used), pairs, truth
-    )
+    predictor = train_predictor(recipe.vector_kind, embedding.whole(used), sequences.lengths(used), pairs, truth)
     with write_bytes(output) as file:
         file.write(records.to_bytes(predictor))
     log.info("%s: trained on %s pairs of %s vectors", output, f"{len(pairs):,}", recipe)

@@ -28,9 +28,7 @@ def write_domains(draft: Draft, batches: Iterable[Sequence[Sequence[Domain]]]) -
     labels: dict[tuple[str, str, str], int] = {}
     draft.append("offsets", np.zeros(1, np.int64))
     for batch in batches:
-        domains = [
-            domain for own in batch for domain in sorted(own, key=lambda d: (d.start, d.end, d.family))
-        ]
+        domains = [domain for own in batch for domain in sorted(own, key=lambda d: (d.start, d.end, d.family))]
         draft.append("offsets", np.cumsum([len(own) for own in batch]) + draft.rows.get("label", 0))
         numbers = [labels.setdefault((d.family, d.clan, d.name), len(labels)) for d in domains]
         draft.append("label", np.array(numbers, np.uint32))
@@ -40,10 +38,7 @@ def write_domains(draft: Draft, batches: Iterable[Sequence[Sequence[Domain]]]) -
     draft.append("labels", np.frombuffer(text.encode(errors="replace"), np.uint8))
     counts = np.diff(draft.read("offsets", 0, draft.rows["offsets"]))
     rows, label = np.repeat(np.arange(len(counts)), counts), draft.read("label", 0, draft.rows["label"])
-    groups = {
-        "family": [family for family, _, _ in labels],
-        "clan": [clan or family for family, clan, _ in labels],
-    }
+    groups = {"family": [family for family, _, _ in labels], "clan": [clan or family for family, clan, _ in labels]}
     for grouping, names in groups.items():
         keys = np.array([_key(name) for name in names], np.int64)[label]
         order = np.argsort(keys, kind="stable")
@@ -62,9 +57,7 @@ class Domains:
             return None
         layer = open_layer(database, NAME)
         if layer.manifest["sequences"] != sequences.layer.fingerprint:
-            raise PlmdbError(
-                f"{database}: its domains belong to earlier sequences; run plmdb pfamannotate again"
-            )
+            raise PlmdbError(f"{database}: its domains belong to earlier sequences; run plmdb pfamannotate again")
         return cls(layer)
 
     @cached_property
@@ -83,9 +76,7 @@ class Domains:
 
     def _members(self, grouping: Grouping, name: str) -> NDArray[np.uint32]:
         keys, key = self.layer[f"{grouping}_keys"], _key(name)
-        return self.layer[f"{grouping}_rows"][
-            keys.searchsorted(key, "left") : keys.searchsorted(key, "right")
-        ]
+        return self.layer[f"{grouping}_rows"][keys.searchsorted(key, "left") : keys.searchsorted(key, "right")]
 
     def _groups(self, domains: Sequence[Domain], grouping: Grouping) -> list[NDArray[np.uint32]]:
         # A shared family is a shared clan even if the two sides were given different clan tables.

@@ -95,15 +95,11 @@ class Embedding:
     @classmethod
     def intact(cls, database: StrPath, prefix: str = PREFIX) -> list["Embedding"]:
         """Those whose checksums are right."""
-        return [
-            cls(layer) for name in layer_names(database, prefix) if (layer := intact_layer(database, name))
-        ]
+        return [cls(layer) for name in layer_names(database, prefix) if (layer := intact_layer(database, name))]
 
     @cached_property
     def recipe(self) -> Recipe:
-        calibration = (
-            self.layer.verified("calibration").tobytes() if "calibration" in self.layer.arrays else b""
-        )
+        calibration = self.layer.verified("calibration").tobytes() if "calibration" in self.layer.arrays else b""
         return Recipe(Model(**self.layer.manifest["model"]), calibration)
 
     def belongs_to(self, sequences: Sequences) -> bool:
@@ -122,10 +118,7 @@ class Embedding:
         return "residue_states" in self.layer.arrays
 
     def suffices(self, precision: Precision, residue_states: bool) -> bool:
-        return (
-            self.layer.manifest["precision"] in (precision, "float32")
-            and self.has_residue_states >= residue_states
-        )
+        return self.layer.manifest["precision"] in (precision, "float32") and self.has_residue_states >= residue_states
 
     def protein(self, row: int) -> Arrays:
         return _protein(self.layer.arrays, lambda name, start, stop: self.layer[name][start:stop], row)

@@ -32,7 +32,7 @@ def file_digest(path: StrPath) -> str:
     if path == "-" or (os.path.exists(path) and not os.path.isfile(path)):
         return secrets.token_hex(16)
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
 
 
 def manifest_path(database: StrPath, name: str) -> Path:
@@ -58,9 +58,7 @@ class Layer:
         return self.database / str(self.manifest["folder"])
 
     def damaged(self, problem: str) -> PlmdbError:
-        return PlmdbError(
-            f"{manifest_path(self.database, self.name)}: {problem}; copy it again or rebuild it"
-        )
+        return PlmdbError(f"{manifest_path(self.database, self.name)}: {problem}; copy it again or rebuild it")
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self.arrays:
@@ -71,7 +69,7 @@ class Layer:
         """The array, once its checksum has been found right."""
         if name not in self._verified:
             if (
-                xxhash.xxh3_128_hexdigest(self[name].reshape(-1).view(np.uint8))
+                xxhash.xxh3_128_hexdigest(self[name].reshape(-1).view(np.uint8).data)
                 != self.manifest["files"][name]["xxh128"]
             ):
                 raise self.damaged(f"{self.folder / name} is damaged")
@@ -94,9 +92,7 @@ def read_manifest(database: StrPath, name: str) -> dict[str, Any]:
         if not intact or not all(map(_PLAIN_NAME.fullmatch, [manifest["folder"], *manifest["files"]])):
             raise ValueError
     except (ValueError, KeyError, TypeError) as error:
-        raise PlmdbError(
-            f"{path}: not a plmdb manifest, or a damaged one; copy it again or remove it"
-        ) from error
+        raise PlmdbError(f"{path}: not a plmdb manifest, or a damaged one; copy it again or remove it") from error
     return manifest
 
 
@@ -110,11 +106,7 @@ def _map(layer: Layer, name: str) -> NDArray[Any]:
         raise layer.damaged(
             f"{path} is {'truncated' if found < expected else 'too long'} ({found} of {expected} bytes)"
         )
-    return (
-        np.asarray(np.memmap(path, entry["dtype"], "r", shape=shape))
-        if found
-        else np.zeros(shape, entry["dtype"])
-    )
+    return np.asarray(np.memmap(path, entry["dtype"], "r", shape=shape)) if found else np.zeros(shape, entry["dtype"])
 
 
 def open_layer(database: StrPath, name: str) -> Layer:

@@ -51,9 +51,7 @@ class Result:
     @classmethod
     def open(cls, path: StrPath, query: Sequences, target: Sequences) -> "Result":
         if not manifest_path(path, NAME).is_file():
-            raise PlmdbError(
-                f"{path}: not a plmdb result; make one with plmdb prefilter, predict, align or search"
-            )
+            raise PlmdbError(f"{path}: not a plmdb result; make one with plmdb prefilter, predict, align or search")
         layer = open_layer(path, NAME)
         for side, given in (("query", query), ("target", target)):
             if layer.manifest[side]["fingerprint"] != given.layer.fingerprint:

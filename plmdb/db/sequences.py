@@ -6,7 +6,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 import lmdb
 import numpy as np
@@ -41,7 +41,7 @@ def sequence_digests(sequences: Iterable[bytes]) -> NDArray[np.bytes_]:
 class _Lookup:
     """LMDB allows one handle per file and process, so every reader of a layer shares this."""
 
-    _open: "weakref.WeakValueDictionary[tuple[int, int], _Lookup]" = weakref.WeakValueDictionary()
+    _open: ClassVar["weakref.WeakValueDictionary[tuple[int, int], _Lookup]"] = weakref.WeakValueDictionary()
     _guard = threading.Lock()
 
     def __init__(self, path: str) -> None:
@@ -66,9 +66,7 @@ class Sequences:
     def __init__(self, layer: Layer) -> None:
         self.layer = layer
         self.residues, self.offsets, self.digests = layer["residues"], layer["offsets"], layer["digests"]
-        self.content: str = layer.manifest[
-            "content"
-        ]  # the fingerprint of the sequences, whatever their names
+        self.content: str = layer.manifest["content"]  # the fingerprint of the sequences, whatever their names
         self._header_block = lru_cache(256)(self._read_header_block)
 
     @classmethod
@@ -85,7 +83,7 @@ class Sequences:
         return self.letters(row).tobytes()
 
     def lengths(self, rows: NDArray[Any]) -> NDArray[np.int64]:
-        return self.offsets[1:][rows] - self.offsets[rows]  # type: ignore[no-any-return]
+        return self.offsets[1:][rows] - self.offsets[rows]
 
     def letters(self, row: int) -> NDArray[np.uint8]:
         return self.residues[self.offsets[row] : self.offsets[row + 1]]
@@ -96,10 +94,7 @@ class Sequences:
 
     def source_of(self, rows: Any) -> Any:
         """The number of the input file that each row came from."""
-        return (
-            np.searchsorted([source["first_row"] for source in self.layer.manifest["sources"]], rows, "right")
-            - 1
-        )
+        return np.searchsorted([source["first_row"] for source in self.layer.manifest["sources"]], rows, "right") - 1
 
     def id(self, row: int) -> bytes:
         start, stop = self.layer["id_offsets"][row : row + 2]
@@ -122,8 +117,8 @@ class Sequences:
     def identical(self, digest: bytes) -> NDArray[np.int64]:
         """The rows, rising, whose sequence has this digest."""
         order, key = self.layer["digest_order"], np.array(digest, "S16")
-        first, last = (self.digests.searchsorted(key, side, order) for side in ("left", "right"))  # type: ignore[call-overload]
-        return order[first:last]  # type: ignore[no-any-return]
+        first, last = (self.digests.searchsorted(key, side, order) for side in ("left", "right"))
+        return order[first:last]
 
 
 class SequenceWriter:
@@ -164,7 +159,7 @@ class SequenceWriter:
                 if transaction.put(key, _ROW.pack(len(self)), overwrite=False):
                     self._digests += digest
                     new.append(i)
-                elif self._digests.startswith(digest, 16 * _ROW.unpack(transaction.get(key))[0]):
+                elif self._digests.startswith(digest, 16 * _ROW.unpack(transaction.get(key, b""))[0]):
                     self._notes["left out as exact repeats"] += 1
                 else:
                     name = ids[i].decode(errors="replace")
@@ -189,9 +184,7 @@ class SequenceWriter:
                 self._header_blocks += 1
         del self._waiting_headers[:count]
 
-    def add(
-        self, source: str, ids: Sequence[bytes], headers: Sequence[bytes], sequences: Sequence[bytes]
-    ) -> None:
+    def add(self, source: str, ids: Sequence[bytes], headers: Sequence[bytes], sequences: Sequence[bytes]) -> None:
         if not ids:
             return
         if not self._sources or self._sources[-1]["name"] != source:

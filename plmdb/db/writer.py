@@ -50,9 +50,7 @@ class Draft:
     def append(self, name: str, array: NDArray[Any]) -> None:
         if name not in self._files:
             self.declare(name, array.dtype, array.shape[1:])
-        self._files[name].write(
-            np.ascontiguousarray(array, self._types[name][0]).reshape(-1).view(np.uint8).data
-        )
+        self._files[name].write(np.ascontiguousarray(array, self._types[name][0]).reshape(-1).view(np.uint8).data)
         self.rows[name] += len(array)
 
     def adopt(self, name: str) -> None:
@@ -63,9 +61,7 @@ class Draft:
         self._files[name].flush()
         dtype, row_shape = self._types[name]
         width = math.prod(row_shape)
-        flat = np.fromfile(
-            self.folder / name, dtype, (stop - start) * width, offset=start * width * dtype.itemsize
-        )
+        flat = np.fromfile(self.folder / name, dtype, (stop - start) * width, offset=start * width * dtype.itemsize)
         return flat.reshape(stop - start, *row_shape)
 
     def sync(self) -> None:
@@ -106,9 +102,7 @@ class Draft:
         final = self.database / f"{self.name}.{secrets.token_hex(8)}"
         manifest = {"format": "plmdb", "version": FORMAT_VERSION, "fingerprint": identity, **facts}
         manifest |= {"folder": final.name, "files": files}
-        (self.folder / "manifest").write_text(
-            json.dumps(manifest | {"xxh128": fingerprint(manifest)}, indent=1) + "\n"
-        )
+        (self.folder / "manifest").write_text(json.dumps(manifest | {"xxh128": fingerprint(manifest)}, indent=1) + "\n")
         sync(self.folder / "manifest")
         sync(self.folder)
         (self.folder / "checkpoint").unlink(missing_ok=True)
@@ -126,9 +120,7 @@ def _locked(database: Path, name: str) -> Iterator[None]:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise PlmdbError(
-                f"{database}: another plmdb is writing its {name} layer; wait for it to end"
-            ) from None
+            raise PlmdbError(f"{database}: another plmdb is writing its {name} layer; wait for it to end") from None
         yield
 
 
@@ -137,9 +129,7 @@ def draft_layer(database: StrPath, name: str, *, resumable: bool = False) -> Ite
     """A draft that is thrown away unless it is committed or `resumable`."""
     database = Path(database)
     if database.is_file():
-        raise PlmdbError(
-            f"{database}: is a file, but plmdb's databases and results are folders; choose another name"
-        )
+        raise PlmdbError(f"{database}: is a file, but plmdb's databases and results are folders; choose another name")
     is_new = not database.exists()
     if manifest_path(database, name).exists():
         read_manifest(database, name)  # never replace what this version cannot read

@@ -8,9 +8,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from plmdb.db.layer import StrPath
 from plmdb.errors import PlmdbError
 from plmdb.exchange.pfam import bare
-from plmdb.db.layer import StrPath
 from plmdb.exchange.streams import read_text, to_bytes
 from plmdb.scoring.domains import Domain, Families
 
@@ -30,13 +30,7 @@ def _clan(text: str) -> str:
 
 
 def table_line(identifier: bytes, domain: Domain) -> bytes:
-    cells = (
-        *domain[:3],
-        domain.clan or "-",
-        domain.name or "-",
-        f"{domain.bits:.1f}",
-        f"{domain.evalue:.2g}",
-    )
+    cells = (*domain[:3], domain.clan or "-", domain.name or "-", f"{domain.bits:.1f}", f"{domain.evalue:.2g}")
     return identifier + to_bytes("".join(f"\t{cell}" for cell in cells) + "\n")
 
 
@@ -51,9 +45,7 @@ class _Reader:
         self._by_name = {name: family for family, name in families.names.items()}
 
     def _domtblout(self, words: list[str]) -> None:
-        is_scan = not _FAMILY.fullmatch(words[4]) and (
-            _FAMILY.fullmatch(words[1]) or words[0] in self._by_name
-        )
+        is_scan = not _FAMILY.fullmatch(words[4]) and (_FAMILY.fullmatch(words[1]) or words[0] in self._by_name)
         (name, accession), protein = (words[:2], words[3]) if is_scan else (words[3:5], words[0])
         family = bare(accession) if _FAMILY.fullmatch(accession) else self._by_name[name]
         domain = Domain(family, int(words[17]), int(words[18]), "", name, float(words[13]), float(words[12]))
@@ -67,14 +59,12 @@ class _Reader:
                 self.resolved[cells[0].split()[0]].append(domain)
         elif len(words) >= 15 and _FAMILY.fullmatch(words[5]):
             start, end, bits, evalue = int(words[1]), int(words[2]), float(words[11]), float(words[12])
-            self.resolved[words[0]].append(
-                Domain(bare(words[5]), start, end, _clan(words[14]), words[6], bits, evalue)
-            )
+            self.resolved[words[0]].append(Domain(bare(words[5]), start, end, _clan(words[14]), words[6], bits, evalue))
         elif 4 <= len(cells) < 11 and _FAMILY.fullmatch(cells[1]):
-            clan, name, bits, evalue = (cells[4:] + [""] * 4)[:4]
+            clan, name, *scores = (cells[4:] + [""] * 4)[:4]
             start, end, name = int(cells[2]), int(cells[3]), name.strip("-")
             self.resolved[cells[0]].append(
-                Domain(bare(cells[1]), start, end, _clan(clan), name, _number(bits), _number(evalue))
+                Domain(bare(cells[1]), start, end, _clan(clan), name, _number(scores[0]), _number(scores[1]))
             )
         elif len(words) >= 22:
             self._domtblout(words)
@@ -95,9 +85,7 @@ class _Reader:
             weak += len(rows) - len(strong)
             found.setdefault(protein, []).extend(self.families.without_overlaps(strong))
         if weak:
-            log.warning(
-                "%s: left out %d domains below the gathering threshold, or else above E = 0.01", path, weak
-            )
+            log.warning("%s: left out %d domains below the gathering threshold, or else above E = 0.01", path, weak)
         return found
 
 
@@ -123,9 +111,7 @@ def _read_json(path: StrPath, text: str, families: Families) -> dict[str, list[D
             for name, own in json.loads(text).items()
         }
     except (ValueError, AttributeError, IndexError, RecursionError) as error:
-        raise PlmdbError(
-            f"{path}: not PLMSearch's JSON, which maps each id to its families ({error})"
-        ) from error
+        raise PlmdbError(f"{path}: not PLMSearch's JSON, which maps each id to its families ({error})") from error
     return {name: list(map(families.described, own)) for name, own in found.items()}
 
 

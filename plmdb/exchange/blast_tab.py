@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from plmdb.errors import PlmdbError
 from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import read_text, to_bytes
 
 

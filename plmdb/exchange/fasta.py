@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from plmdb.errors import PlmdbError
 from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import read_text, to_bytes, to_text
 
 MAX_RESIDUES = 100_000
@@ -53,9 +53,7 @@ def _raw_records(file: TextIO, path: StrPath) -> Iterator[list[bytes]]:
         *whole, rest = (rest + to_bytes(text.replace("\ufeff", ""))).split(b"\n>")
         if whole and not started:
             if re.search(rb"\0|^[A-Z]{40,}$", whole.pop(0), re.MULTILINE):
-                raise PlmdbError(
-                    f"{path}: a sequence or binary data comes before the first >header; give FASTA text"
-                )
+                raise PlmdbError(f"{path}: a sequence or binary data comes before the first >header; give FASTA text")
             started = True
         if len(rest) > MAX_RECORD_BYTES:
             if not started:
@@ -67,11 +65,7 @@ def _raw_records(file: TextIO, path: StrPath) -> Iterator[list[bytes]]:
         if whole:
             yield whole
     if not started:
-        hint = (
-            "save it as UTF-8, not UTF-16"
-            if b"\0>" in rest or b">\0" in rest
-            else "give a protein FASTA file"
-        )
+        hint = "save it as UTF-8, not UTF-16" if b"\0>" in rest or b">\0" in rest else "give a protein FASTA file"
         raise PlmdbError(f"{path}: not FASTA, as no line starts with >; {hint}")
     yield [rest]
 
@@ -80,9 +74,7 @@ def _parse(raw: list[bytes], path: StrPath, first: int, notes: Counter[str]) -> 
     parts = [record.partition(b"\n") for record in raw]
     headers = [part[0].strip() for part in parts]
     if not all(headers):
-        raise PlmdbError(
-            f"{path}: record {first + headers.index(b'') + 1} has an empty header; give it an id"
-        )
+        raise PlmdbError(f"{path}: record {first + headers.index(b'') + 1} has an empty header; give it an id")
     ids = [header.split(None, 1)[0] for header in headers]
     sequences = [part[2].translate(_UPPER, _IGNORED) for part in parts]
     for i in [i for i, s in enumerate(sequences) if not s.isalpha() or len(s) > MAX_RESIDUES]:
@@ -92,20 +84,14 @@ def _parse(raw: list[bytes], path: StrPath, first: int, notes: Counter[str]) -> 
         left_out |= {i for i, header in enumerate(headers) if b" mol:na " in header}
     notes.update("left out as nucleic acids" if sequences[i] else "left out as empty" for i in left_out)
     columns = (ids, headers, sequences)
-    return Records(
-        *([x for i, x in enumerate(c) if i not in left_out] for c in columns) if left_out else columns
-    )
+    return Records(*([x for i, x in enumerate(c) if i not in left_out] for c in columns) if left_out else columns)
 
 
 def _refuse_nucleotides(records: Records, path: StrPath) -> None:
     """Judge by the first records together: single proteins, like silk, may look like DNA."""
     letters = b"".join(records.sequences[:100])
     others = len(letters.translate(None, b"ACGTUN"))
-    if (
-        len(letters) >= _NUCLEOTIDE_EVIDENCE
-        and others < 0.1 * len(letters)
-        and len(set(letters) & set(b"ACGTU")) >= 4
-    ):
+    if len(letters) >= _NUCLEOTIDE_EVIDENCE and others < 0.1 * len(letters) and len(set(letters) & set(b"ACGTU")) >= 4:
         raise PlmdbError(
             f"{path}: record {to_text(records.ids[0])}: these are nucleotides; translate them to proteins first"
         )

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from plmdb.errors import PlmdbError
 from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import read_text
 from plmdb.scoring.domains import Domain, Families
 
@@ -18,9 +18,7 @@ def bare(accession: str) -> str:
 def _read_dat(lines: Iterable[str]) -> Families:
     families, nested = Families(), set()
     for is_end, record in itertools.groupby(lines, lambda line: line.startswith("//")):
-        tags = [
-            line.split(None, 2)[1:] for line in record if line.startswith("#=GF") and len(line.split()) > 2
-        ]
+        tags = [line.split(None, 2)[1:] for line in record if line.startswith("#=GF") and len(line.split()) > 2]
         values = {tag: value.strip() for tag, value in tags}
         if is_end or not values:
             continue
@@ -52,9 +50,7 @@ def read_families(path: StrPath) -> Families:
     with read_text(path) as file:
         head = list(itertools.islice(file, 50))
         reader = _read_dat if any(line.startswith("#=GF") for line in head) else _read_clans_table
-        problem = PlmdbError(
-            f"{path}: not a whole Pfam-A.hmm.dat or Pfam-A.clans.tsv; download one of them from Pfam"
-        )
+        problem = PlmdbError(f"{path}: not a whole Pfam-A.hmm.dat or Pfam-A.clans.tsv; download one of them from Pfam")
         try:
             families = reader(itertools.chain(head, file))
         except (KeyError, ValueError) as error:
@@ -81,15 +77,11 @@ def search_models(
     def searches() -> Iterator[Any]:
         try:
             with plan7.HMMFile(path) as models:
-                yield from hmmsearch(
-                    models, block, cpus=threads, Z=1, bit_cutoffs="gathering", parallel="queries"
-                )
+                yield from hmmsearch(models, block, cpus=threads, Z=1, bit_cutoffs="gathering", parallel="queries")
         except errors.MissingCutoffs as error:
             raise PlmdbError(f"{path}: a model has no gathering threshold; give Pfam-A.hmm") from error
         except (ValueError, EOFError) as error:
-            raise PlmdbError(
-                f"{path}: not a whole file of protein HMMs ({error}); give Pfam-A.hmm"
-            ) from error
+            raise PlmdbError(f"{path}: not a whole file of protein HMMs ({error}); give Pfam-A.hmm") from error
 
     models = 0
     for hits in searches():
@@ -97,15 +89,7 @@ def search_models(
         family = bare(hits.query.accession or hits.query.name)
         for hit in hits.included:
             found[int(hit.name)] += [
-                Domain(
-                    family,
-                    d.alignment.target_from,
-                    d.alignment.target_to,
-                    "",
-                    hits.query.name,
-                    d.score,
-                    d.i_evalue,
-                )
+                Domain(family, d.alignment.target_from, d.alignment.target_to, "", hits.query.name, d.score, d.i_evalue)
                 for d in hit.domains.included
             ]
         on_model()

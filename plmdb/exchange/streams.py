@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO
 
 from isal import isal_zlib
 from xopen import xopen
@@ -22,6 +22,8 @@ if sys.version_info >= (3, 14):
 else:
     from backports.zstd import ZstdError
 
+_BROKEN_ARCHIVE: Any = (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError)
+
 
 @contextmanager
 def read_text(path: StrPath) -> Iterator[TextIO]:
@@ -29,10 +31,8 @@ def read_text(path: StrPath) -> Iterator[TextIO]:
     with xopen(sys.stdin.buffer if path == "-" else path, "rb", threads=0) as raw:
         try:
             yield io.TextIOWrapper(raw, encoding="utf-8-sig", errors="surrogateescape")
-        except (EOFError, zlib.error, isal_zlib.error, lzma.LZMAError, ZstdError) as error:
-            raise PlmdbError(
-                f"{path}: the archive is truncated or damaged ({error}); download it again"
-            ) from error
+        except _BROKEN_ARCHIVE as error:
+            raise PlmdbError(f"{path}: the archive is truncated or damaged ({error}); download it again") from error
 
 
 def to_bytes(text: str) -> bytes:
@@ -48,11 +48,7 @@ def refuse_overwrite(output: StrPath, *inputs: StrPath) -> None:
     target = Path(output).resolve()
     for given in inputs:
         source = Path(given).resolve()
-        inside = (
-            source in target.parents
-            and target.is_file()
-            and (target.parent != source or target.suffix == ".json")
-        )
+        inside = source in target.parents and target.is_file() and (target.parent != source or target.suffix == ".json")
         if output != "-" and (target == source or inside):
             raise PlmdbError(f"{output}: this would overwrite the input {given}; choose another output")
 

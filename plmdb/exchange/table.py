@@ -21,16 +21,8 @@ from plmdb.scoring.alignment import MASKED, blosum62
 from plmdb.scoring.hits import Hits, spans
 
 _GAP = ord("-")
-_TAXON = {
-    "taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"),
-    "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified"),
-}
-_SCORES = {
-    "similarity": "similarity",
-    "predtm": "tm_score",
-    "prefscore": "prefilter_score",
-    "raw": "raw_score",
-}
+_TAXON = {"taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"), "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified")}
+_SCORES = {"similarity": "similarity", "predtm": "tm_score", "prefscore": "prefilter_score", "raw": "raw_score"}
 _MADE_BY = {
     "prefilter_score": "prefilter",
     "similarity": "predict",
@@ -56,16 +48,12 @@ class Layout:
             raise UsageError("--format-mode is 0, 2 or 4, and --dialect is blast or mmseqs")
         if format_mode == 2 and format_output:
             raise UsageError("--format-mode 2 has fixed columns; use --format-output with mode 0 or 4")
-        scores = [name for name, column in _SCORES.items() if column in stored]
+        scores = [name for name, column in _SCORES.items() if column in stored and name != "prefscore"] or ["prefscore"]
         default = DEFAULT_COLUMNS if "steps" in stored else ",".join(["query", "target", *scores])
         default = default.replace("pident", "fident") if dialect == "mmseqs" else default
-        names = tuple(
-            (format_output or default + ",qlen,tlen" * (format_mode == 2)).replace(",", " ").split()
-        )
+        names = tuple((format_output or default + ",qlen,tlen" * (format_mode == 2)).replace(",", " ").split())
         if unknown := [name for name in names or ("",) if name not in COLUMNS]:
-            raise UsageError(
-                f"--format-output: {unknown[0]!r} is not a column; choose from {', '.join(COLUMNS)}"
-            )
+            raise UsageError(f"--format-output: {unknown[0]!r} is not a column; choose from {', '.join(COLUMNS)}")
         return cls(names, format_mode == 4, dialect == "mmseqs")
 
     @property
@@ -88,11 +76,11 @@ class _Rows:
         return self._hits.columns[column]
 
     def _span(self, side: str) -> NDArray[Any]:
-        return self[f"{side}_end"] - self[f"{side}_start"]  # type: ignore[no-any-return]
+        return self[f"{side}_end"] - self[f"{side}_start"]
 
     @cached_property
     def _length(self) -> NDArray[Any]:
-        return self._span("query") + self._span("target") - self["pairs"]  # type: ignore[no-any-return]
+        return self._span("query") + self._span("target") - self["pairs"]
 
     def _backtraces(self) -> list[NDArray[np.uint32]]:
         return np.split(self["steps"], self["step_count"].cumsum())[:-1]
@@ -111,7 +99,7 @@ class _Rows:
         positive = np.zeros(len(paired), bool)
         positive[paired] = blosum62()[query.text[paired] - MASKED, target.text[paired] - MASKED] > 0
         totals = np.r_[0, positive.cumsum()]
-        return (totals[query.stops] - totals[query.starts]) / np.maximum(self["pairs"], 1)  # type: ignore[no-any-return]
+        return (totals[query.stops] - totals[query.starts]) / np.maximum(self["pairs"], 1)
 
     def _texts(self, letter: str, text_of: Callable[[Sequences, int], bytes]) -> Cells:
         sequences, rows, _ = self._sides[letter]
@@ -172,17 +160,14 @@ class _Rows:
             case "evalue":
                 return number_cells(self["evalue"], 3 if self._mmseqs else 2, scientific=True)
             case "bits":
-                return number_cells(
-                    self["bits"], 0 if self._mmseqs else 3 if np.isnan(self["evalue"]).any() else 1
-                )
+                return number_cells(self["bits"], 0 if self._mmseqs else 3 if np.isnan(self["evalue"]).any() else 1)
             case _ if name in _SCORES:
                 return number_cells(self[_SCORES[name]], 3)
             case "ppos":
                 return number_cells(self._positives(), 3)
             case "cigar":
                 return text_cells(
-                    b"".join(b"%d%c" % (s >> 2, b"MID"[s & 3]) for s in own.tolist())
-                    for own in self._backtraces()
+                    b"".join(b"%d%c" % (s >> 2, b"MID"[s & 3]) for s in own.tolist()) for own in self._backtraces()
                 )
             case "taxid" | "taxname":
                 return self._taxon(name)

@@ -3,8 +3,8 @@
 import csv
 from typing import NamedTuple
 
-from plmdb.errors import PlmdbError
 from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import read_text
 
 
@@ -30,9 +30,7 @@ def read_tm_scores(path: StrPath) -> list[TmPair]:
                     scores = [float(row[name]) for name in (["tm"] if "tm" in header else ["tm1", "tm2"])]
                     if not all(0 <= score <= 1 for score in scores):
                         raise ValueError
-                    pairs.append(
-                        TmPair(row["id1"], row["id2"], sum(scores) / len(scores), row.get("sample", ""))
-                    )
+                    pairs.append(TmPair(row["id1"], row["id2"], sum(scores) / len(scores), row.get("sample", "")))
                 except (KeyError, ValueError) as error:
                     raise PlmdbError(
                         f"{path}: line {number} needs two ids and TM-scores from 0 to 1, like 0.52"

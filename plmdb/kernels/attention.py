@@ -98,9 +98,7 @@ def _score_keys(token: int, length: int, half: int, scratch: AttentionScratch) -
     peak = splat(-3e38)
     for key in range(0, length, ROWS):
         key_at = key // LANES * LANES * half + key % LANES
-        product_int16(
-            scratch.block, 0, scratch.queries, token * half, scratch.keys, key_at, 1, LANES, half, 0
-        )
+        product_int16(scratch.block, 0, scratch.queries, token * half, scratch.keys, key_at, 1, LANES, half, 0)
         for r in range(min(ROWS, length - key)):
             logit = to_floats(load(scratch.block, r * LANES)) * load_one(scratch.key_scales, key + r)
             store(scratch.logits, (key + r) * LANES, logit)

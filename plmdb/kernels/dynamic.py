@@ -84,6 +84,11 @@ def border(residues: int, rules: Rules) -> int:
     return -(rules.leading_open + (residues - 1) * rules.leading_extend) if residues else 0
 
 
+@inline
+def profile_row(query: Query, letter: Any) -> int:
+    return min(max(letter - query.first_letter, 0), len(query.profile) - 1)  # a damaged file must not crash
+
+
 @helper
 def first_column(query: Query, rules: Rules, columns: Any) -> None:
     for at in range(0, len(query.gaps), LANES):
@@ -96,9 +101,7 @@ def first_column(query: Query, rules: Rules, columns: Any) -> None:
 
 
 @inline
-def _column(
-    query: Query, rules: Rules, column: int, row: int, letter: int, columns: Any, old: int, new: int
-) -> Any:
+def _column(query: Query, rules: Rules, column: int, row: int, letter: int, columns: Any, old: int, new: int) -> Any:
     height = len(query.gaps)
     gap_open, extend = splat(rules.open), splat(rules.extend)
     floor = splat(0 if rules.local else _NEVER)
@@ -125,15 +128,7 @@ def _column(
 
 @helper
 def fill(
-    query: Query,
-    rules: Rules,
-    codes: Any,
-    letters: Any,
-    origin: int,
-    start: int,
-    stop: int,
-    columns: Any,
-    pitch: int,
+    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, start: int, stop: int, columns: Any, pitch: int
 ) -> tuple[int, int]:
     """Advance from the column at the front of `columns` through target positions start..stop.
 
@@ -148,12 +143,20 @@ def fill(
             copy_unsigned(codes, origin + block, count, query.target_words)
             for s in range(segments):
                 product_unsigned_rows(
-                    query.products, s * ROWS * LANES, query.stripes, s * words * LANES, query.target_words, 0, words, 1, words, 0
-                )  # fmt: skip
+                    query.products,
+                    s * ROWS * LANES,
+                    query.stripes,
+                    s * words * LANES,
+                    query.target_words,
+                    0,
+                    words,
+                    1,
+                    words,
+                    0,
+                )
         peaks = splat(0)
         for row in range(count):
-            letter = np.int64(letters[origin + block + row]) - query.first_letter
-            letter = min(max(letter, 0), len(query.profile) - 1)  # a damaged file must not crash
+            letter = profile_row(query, letters[origin + block + row])
             old = (block + row - start) * pitch
             peaks = maximum(peaks, _column(query, rules, block + row, row, letter, columns, old, old + pitch))
         peak = largest(peaks)

@@ -17,17 +17,7 @@ from plmdb.kernels.products import (
     prefetch_vector,
     product_signed_rows,
 )
-from plmdb.kernels.simd import (
-    LANES,
-    helper,
-    load,
-    maximum,
-    multiply_add,
-    splat,
-    square_root,
-    store,
-    to_floats,
-)
+from plmdb.kernels.simd import LANES, helper, load, maximum, multiply_add, splat, square_root, store, to_floats
 
 GROUP = 128  # tokens that share one pass over the weights
 SET, ADD, GELU = range(3)
@@ -62,7 +52,7 @@ def pack_linear(weight: Any, bias: Any, norm: tuple[Any, Any] | None) -> Linear:
     gain = np.zeros(0, np.float32)
     if norm is not None:
         gain, bias = norm[0], bias + (weight * norm[1]).sum(axis=1)
-    hadamard = np.ones((1, 1))
+    hadamard: Any = np.ones((1, 1))
     while len(hadamard) < min(width & -width, _MAX_ROTATION):
         hadamard = np.kron([[1, 1], [1, -1]], hadamard)
     # In float64 the sums are all but exact, so the rounding below does not depend on the BLAS.
@@ -159,9 +149,7 @@ def apply_linear(
             ahead = steps * ROWS + token * steps * ROWS // GROUP
             for row in range(row_block * ROWS, (row_block + 1) * ROWS):
                 prefetch_vector(out, row * out.shape[1] + out_first + token)
-            product_signed_rows(
-                scratch.block, 0, scratch.words, token * steps, weights, row_at, 1, ROWS, steps, ahead
-            )
+            product_signed_rows(scratch.block, 0, scratch.words, token * steps, weights, row_at, 1, ROWS, steps, ahead)
             scale = load(scratch.scales, token)
             for r in range(ROWS):
                 row = row_block * ROWS + r

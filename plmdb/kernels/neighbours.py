@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.products import ROWS, aligned_zeros, copy_unsigned, product_unsigned_rows, UNSIGNED_ZERO
+from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros, copy_unsigned, product_unsigned_rows
 from plmdb.kernels.simd import (
     LANES,
     any_greater,
@@ -60,8 +60,17 @@ def _multiply(lanes: Lanes, tile: int, count: int) -> None:
     words = lanes.words.shape[1]
     for row in range(0, count, ROWS):
         product_unsigned_rows(
-            lanes.products, row * LANES, lanes.words, tile * words * LANES, lanes.target_words, row * words, words, 1, words, 0
-        )  # fmt: skip
+            lanes.products,
+            row * LANES,
+            lanes.words,
+            tile * words * LANES,
+            lanes.target_words,
+            row * words,
+            words,
+            1,
+            words,
+            0,
+        )
 
 
 @inline
@@ -78,7 +87,7 @@ def _replace_worst(scores: Any, targets: Any, score: float, target: int) -> None
         child = 2 * at + 1
         if child + 1 < len(scores):
             left, right = scores[child], scores[child + 1]
-            child += np.int64((right < left) | ((right == left) & (targets[child + 1] > targets[child])))
+            child += 1 * ((right < left) | ((right == left) & (targets[child + 1] > targets[child])))
         if scores[child] >= score:
             break
         scores[at], targets[at] = scores[child], targets[child]
@@ -102,14 +111,7 @@ def _offer(best: Any, tile: int, heap_of: Any, floors: Any, scores: Any, targets
 
 @kernel
 def scan(
-    lanes: Lanes,
-    heap_of: Any,
-    vectors: Any,
-    scales: Any,
-    offsets: Any,
-    floors: Any,
-    scores: Any,
-    targets: Any,
+    lanes: Lanes, heap_of: Any, vectors: Any, scales: Any, offsets: Any, floors: Any, scores: Any, targets: Any
 ) -> None:
     """Keep the best targets for each heap; a heap serves neighbouring lanes of one tile.
 

@@ -17,7 +17,7 @@ from numba.extending import intrinsic, models, overload, register_model
 
 
 def _instruction_set() -> str:
-    listed = config.CPU_FEATURES  # type: ignore[attr-defined]
+    listed = config.CPU_FEATURES
     features = set((codegen.get_host_cpu_features() if listed is None else listed).split(","))
     if {"+avx512vnni", "+avx512bw"} <= features:
         return "avx512-vnni"
@@ -81,9 +81,7 @@ def _lanewise(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) 
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vectors = [
-            value
-            if isinstance(given, Vector)
-            else _broadcast(builder, context.cast(builder, value, given, kind.dtype))
+            value if isinstance(given, Vector) else _broadcast(builder, context.cast(builder, value, given, kind.dtype))
             for value, given in zip(args, signature.args, strict=True)
         ]
         return emit(builder, *vectors)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plmdb.kernels.dynamic import Query, Rules, border, fill, first_column
+from plmdb.kernels.dynamic import Query, Rules, border, fill, first_column, profile_row
 from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros
 from plmdb.kernels.simd import LANES, any_greater, helper, inline, kernel, load, store
 
@@ -28,9 +28,7 @@ def canvas(query: Query, longest_target: int, span_cells: int = SPAN_CELLS) -> C
     height = len(query.gaps)
     span = min(longest_target, max(span_cells // height, math.isqrt(2 * longest_target)))
     spans = -(-longest_target // span)
-    return Canvas(
-        span, aligned_zeros((span + 1) * height, np.int32), aligned_zeros(2 * spans * height, np.int32)
-    )
+    return Canvas(span, aligned_zeros((span + 1) * height, np.int32), aligned_zeros(2 * spans * height, np.int32))
 
 
 @inline
@@ -52,9 +50,7 @@ def _fill_span(
 
 
 @helper
-def _fill_all(
-    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas
-) -> Any:
+def _fill_all(query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas) -> Any:
     height = len(query.gaps)
     first_column(query, rules, canvas.columns)
     best = best_block = 0
@@ -76,7 +72,7 @@ def _cell(query: Query, rules: Rules, columns: Any, start: int, i: int, j: int) 
 
 @inline
 def _pair_score(query: Query, codes: Any, letters: Any, i: int, residue: int) -> int:
-    letter = min(max(np.int64(letters[residue]) - query.first_letter, 0), len(query.profile) - 1)
+    letter = profile_row(query, letters[residue])
     total = np.int32(0)
     for k in range(codes.shape[1]):
         total = np.int32(total + query.codes[i, k] * (codes[residue, k] + UNSIGNED_ZERO))
@@ -107,15 +103,7 @@ def _append(steps: Any, used: int, operation: int, count: int) -> int:
 
 @helper
 def _trace(
-    query: Query,
-    rules: Rules,
-    codes: Any,
-    letters: Any,
-    origin: int,
-    length: int,
-    canvas: Canvas,
-    steps: Any,
-    out: Any,
+    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas, steps: Any, out: Any
 ) -> None:
     columns = canvas.columns
     best, block = _fill_all(query, rules, codes, letters, origin, length, canvas)

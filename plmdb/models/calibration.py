@@ -25,15 +25,17 @@ class Heads:
     vectors: VectorHead
     scoring: Scoring
 
+    def repetitiveness(self, own: Residues) -> float:
+        """A protein's score against its own reverse, in perfect matches."""
+        scores = self.scoring.aligner(own).scores(own.reversed(), np.array([0]), np.array([len(own.letters)]))
+        return scores[0] / CODE_NORM**2
+
     def __call__(self, sequence: bytes, normed: Floats) -> dict[str, NDArray[Any]]:
         """One protein's part of each array of an embedding layer."""
         codes, weights = self.codes(normed)
         vectors = self.vectors(normed[:, -1], weights)
-        own = Residues(np.frombuffer(sequence, np.uint8), codes)
-        reverse_score = self.scoring.aligner(own).scores(
-            own.reversed(), np.array([0]), np.array([len(codes)])
-        )[0]
-        traits = np.array([[reverse_score / CODE_NORM**2, weights.mean()]], np.float32)
+        repetitiveness = self.repetitiveness(Residues(np.frombuffer(sequence, np.uint8), codes))
+        traits = np.array([[repetitiveness, weights.mean()]], np.float32)
         return {"codes": codes, "vectors": vectors.values, "vector_scales": vectors.scales, "traits": traits}
 
 
@@ -50,7 +52,6 @@ class Calibration:
     provenance: str
     layers: NDArray[np.int64]
     heads: Heads
-    trace_scoring: Scoring  # finds better paths than the scoring that ranks best
     significance: Significance
     predictor: PairPredictor
     mean_predictor: PairPredictor  # for last-layer means, which the presets use
@@ -59,9 +60,7 @@ class Calibration:
 def read_calibration(data: bytes, where: object) -> Calibration:
     calibration = records.from_bytes(Calibration, data, where)
     if calibration.version > VERSION:
-        raise PlmdbError(
-            f"{where}: calibration version {calibration.version} is newer than this plmdb; upgrade plmdb"
-        )
+        raise PlmdbError(f"{where}: calibration version {calibration.version} is newer than this plmdb; upgrade plmdb")
     return calibration
 
 

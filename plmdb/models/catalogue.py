@@ -73,9 +73,7 @@ def _download(model: Model) -> Path:
     for weights in _WEIGHT_FILES:
         patterns = ["*.json", "spiece.model", weights]
         try:
-            folder = Path(
-                snapshot_download(model.source, revision=model.revision or None, allow_patterns=patterns)
-            )
+            folder = Path(snapshot_download(model.source, revision=model.revision or None, allow_patterns=patterns))
         except (OSError, httpx2.HTTPError, errors.HFValidationError) as error:
             raise PlmdbError(
                 f"{model.source}: cannot get this model from Hugging Face ({type(error).__name__}); "
@@ -102,9 +100,7 @@ def is_t5(path: Path) -> bool:
 def weights_digest(path: Path) -> str:
     if not is_t5(path):
         return read_esm(path).digest()
-    return fingerprint(
-        [file_digest(file) for pattern in _WEIGHT_FILES for file in sorted(path.glob(pattern))]
-    )
+    return fingerprint([file_digest(file) for pattern in _WEIGHT_FILES for file in sorted(path.glob(pattern))])
 
 
 def identified(model: Model) -> Model:
@@ -123,10 +119,7 @@ def find_model(text: str) -> Model:
         if text.lower() in (model.name, model.source.lower()):
             return model
     path = Path(text).expanduser()
-    name = (
-        re.sub(r"\W+", "-", path.resolve().name.removesuffix(".pt").lower(), flags=re.ASCII).strip("-")
-        or "model"
-    )
+    name = re.sub(r"\W+", "-", path.resolve().name.removesuffix(".pt").lower(), flags=re.ASCII).strip("-") or "model"
     if path.exists():
         return identified(Model(name, str(path.resolve())))
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", text) or text.endswith(".pt"):

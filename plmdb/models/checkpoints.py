@@ -89,9 +89,7 @@ def _read_fair_esm(path: Path) -> EsmCheckpoint:
     options = {name.removeprefix("encoder_"): value for name, value in options.items()}
     inner_width, width = tensors["encoder.layer.0.intermediate.dense.weight"].shape
     head_size, dropout = width // options["attention_heads"], options.get("token_dropout", False)
-    return _from_torch(
-        EsmShape(options["layers"], width, inner_width, head_size, rotary, dropout, 1e-5), tensors
-    )
+    return _from_torch(EsmShape(options["layers"], width, inner_width, head_size, rotary, dropout, 1e-5), tensors)
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -99,6 +97,11 @@ def read_config(folder: Path) -> dict[str, Any]:
         return dict(json.loads((folder / "config.json").read_bytes()))
     except (FileNotFoundError, ValueError) as error:
         raise PlmdbError(f"{folder}: no readable config.json; give a Hugging Face model's folder") from error
+
+
+def _plain_name(key: str) -> str:
+    """transformers saves a LayerNorm's tensors under either of two names."""
+    return key.removeprefix("esm.").replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
 def _read_folder(folder: Path) -> EsmCheckpoint:
@@ -115,16 +118,12 @@ def _read_folder(folder: Path) -> EsmCheckpoint:
         epsilon=config["layer_norm_eps"],
     )
     if files := [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]:
-        places = {key.removeprefix("esm."): (file, key) for file in files for key in file.keys()}  # noqa: SIM118
-        return EsmCheckpoint(
-            shape, places, lambda name: places[name][0].get_tensor(places[name][1]).astype(np.float32)
-        )
+        places = {_plain_name(key): (file, key) for file in files for key in file.keys()}  # noqa: SIM118
+        return EsmCheckpoint(shape, places, lambda name: places[name][0].get_tensor(places[name][1]).astype(np.float32))
     saved = [load_torch_file(path) for path in sorted(folder.glob("pytorch_model*.bin"))]
     if not saved:
         raise PlmdbError(f"{folder}: holds neither model.safetensors nor pytorch_model.bin")
-    return _from_torch(
-        shape, {key.removeprefix("esm."): value for part in saved for key, value in part.items()}
-    )
+    return _from_torch(shape, {_plain_name(key): value for part in saved for key, value in part.items()})
 
 
 def read_esm(path: Path) -> EsmCheckpoint:

@@ -27,10 +27,7 @@ class Encoder(Protocol):
 def choose_device(gpu: bool | None) -> str:
     """With `gpu` None, a GPU if there is one. Looking for its driver first spares importing torch."""
     if gpu is None:
-        if not (
-            any(map(Path.exists, map(Path, ["/dev/nvidiactl", "/dev/dxg"])))
-            and importlib.util.find_spec("torch")
-        ):
+        if not (any(map(Path.exists, map(Path, ["/dev/nvidiactl", "/dev/dxg"]))) and importlib.util.find_spec("torch")):
             return "cpu"
     elif not gpu:
         return "cpu"
@@ -44,9 +41,7 @@ def choose_device(gpu: bool | None) -> str:
 def _checked_path(model: Model) -> Path:
     path = locate(model)
     if weights_digest(path) != model.weights:
-        raise PlmdbError(
-            f"{path}: these are not the weights of {model.name} that were used before; restore them"
-        )
+        raise PlmdbError(f"{path}: these are not the weights of {model.name} that were used before; restore them")
     return path
 
 

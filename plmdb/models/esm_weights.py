@@ -51,7 +51,7 @@ def _pack_layer(checkpoint: EsmCheckpoint, index: int) -> dict[str, NDArray[Any]
     def tensor(name: str) -> NDArray[np.float32]:
         return checkpoint.tensor(f"encoder.layer.{index}.{name}")
 
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for name, (parts, norm) in _LINEARS.items():
         packed = pack_linear(
             np.concatenate([tensor(f"{part}.weight") for part in parts]),
@@ -103,9 +103,7 @@ def read_packed(weights: str) -> PackedEsm:
     except (ValueError, FileNotFoundError, EOFError) as error:
         raise PlmdbError(f"{folder}: the packed weights are damaged; delete this folder") from error
     layers = [
-        Layer(
-            *(Linear(*(records[f"{name}.{field}"][i] for field in Linear._fields)) for name in Layer._fields)
-        )
+        Layer(*(Linear(*(records[f"{name}.{field}"][i] for field in Linear._fields)) for name in Layer._fields))
         for i in range(len(records))
     ]
     return PackedEsm(shape, {name: tables[name] for name in tables.dtype.names}, layers)

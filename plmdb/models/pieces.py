@@ -34,9 +34,7 @@ def split(length: int) -> list[Piece]:
     return pieces
 
 
-def hidden_states(
-    encoder: Encoder, proteins: Sequence[bytes], layers: Sequence[int]
-) -> list[NDArray[np.float32]]:
+def hidden_states(encoder: Encoder, proteins: Sequence[bytes], layers: Sequence[int]) -> list[NDArray[np.float32]]:
     """Each protein's states as [residue, layer, feature]."""
     jobs = [(i, piece) for i, protein in enumerate(proteins) for piece in split(len(protein))]
     parts: list[list[NDArray[np.float32]]] = [[] for _ in proteins]

@@ -17,9 +17,7 @@ class Predictor(Protocol):
     @property
     def width(self) -> int: ...
 
-    def __call__(
-        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]
-    ) -> Floats:
+    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
         """TM-scores as [query, target]."""
 
 
@@ -34,9 +32,7 @@ class BilinearPredictor:
     def width(self) -> int:
         return len(self.bias)
 
-    def __call__(
-        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]
-    ) -> Floats:
+    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
         return sigmoid((queries @ self.weight.T + self.bias) @ targets.T)
 
 
@@ -64,19 +60,13 @@ class PairPredictor:
     def width(self) -> int:
         return len(self.centre)
 
-    def __call__(
-        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]
-    ) -> Floats:
+    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
         own, others = (unit((vectors - self.centre) / self.spread) for vectors in (queries, targets))
         projected = others @ self.projection
         logits = [
-            np.maximum(
-                pair_features(cosines, first, projected, length, lengths) @ self.hidden + self.hidden_bias, 0
-            )
+            np.maximum(pair_features(cosines, first, projected, length, lengths) @ self.hidden + self.hidden_bias, 0)
             @ self.output
-            for cosines, first, length in zip(
-                own @ others.T, own @ self.projection, query_lengths, strict=True
-            )
+            for cosines, first, length in zip(own @ others.T, own @ self.projection, query_lengths, strict=True)
         ]
         return sigmoid(np.stack(logits) + self.output_bias)
 
@@ -89,13 +79,9 @@ def read_predictor(path: Path) -> PairPredictor | BilinearPredictor:
         return records.from_bytes(PairPredictor, path.read_bytes(), path)
     try:
         tensors = {name.removeprefix("module."): tensor for name, tensor in load_torch_file(path).items()}
-        weight, bias = (
-            tensors[f"projection_linear.{name}"].detach().float().numpy() for name in ("weight", "bias")
-        )
+        weight, bias = (tensors[f"projection_linear.{name}"].detach().float().numpy() for name in ("weight", "bias"))
         if weight.shape != 2 * bias.shape:
             raise KeyError
     except (KeyError, AttributeError) as error:
-        raise PlmdbError(
-            f"{path}: not an SS-predictor; it needs projection_linear.weight and .bias"
-        ) from error
+        raise PlmdbError(f"{path}: not an SS-predictor; it needs projection_linear.weight and .bias") from error
     return BilinearPredictor(weight, bias)

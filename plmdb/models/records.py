@@ -14,7 +14,7 @@ Record = TypeVar("Record")
 
 
 def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for field in dataclasses.fields(record):
         name, value = prefix + field.name, getattr(record, field.name)
         if dataclasses.is_dataclass(value):

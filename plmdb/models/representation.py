@@ -1,6 +1,7 @@
 """From a protein's hidden states to what a database stores: residue codes and vectors."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,10 @@ CODE_NORM = 127  # the length of a code of weight 1
 
 
 def unit(vectors: Floats) -> Floats:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)  # type: ignore[no-any-return]
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
-def sigmoid(x: Floats) -> Floats:
+def sigmoid(x: Floats) -> Any:
     return 0.5 + 0.5 * np.tanh(x / 2)
 
 
@@ -41,10 +42,7 @@ def pool(states: Floats, weights: Floats, window: int) -> tuple[Floats, Floats]:
     """The weighted means of the protein and of its half-overlapping windows, and their mean weights."""
     length = len(states)
     count = 0 if 3 * length <= 4 * window else round(2 * length / window) - 1
-    parts = [
-        slice(0, length),
-        *(slice(s, s + window) for s in np.linspace(0, length - window, count).astype(int)),
-    ]
+    parts = [slice(0, length), *(slice(s, s + window) for s in np.linspace(0, length - window, count).astype(int))]
     weights = weights + np.float32(1e-3)
     means = np.stack([weights[part] @ states[part] / weights[part].sum() for part in parts])
     return means, np.array([weights[part].mean() for part in parts])
@@ -67,6 +65,10 @@ class VectorHead:
         scales = self.window_scale * np.minimum(weights / self.usual_weight, 1)
         scales[0] = 1  # a protein made of nothing but repeats must still find its copies
         return Vectors.quantised(directions * (scales / variances**0.25)[:, None], np.array([0, len(means)]))
+
+    def rescaled(self, vector: Floats) -> Floats:
+        """A whole protein's vector in this direction."""
+        return unit(vector) / np.maximum(unit(vector) ** 2 @ self.background, 1e-12) ** 0.25
 
     def __call__(self, states: Floats, weights: Floats) -> Vectors:
         return self.vectors(*pool(states, weights, self.window))

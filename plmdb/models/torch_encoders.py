@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from plmdb.errors import PlmdbError
 from plmdb.models.checkpoints import EsmCheckpoint
 from plmdb.models.esm import input_states, rotary_tables, tokenise
 from plmdb.models.esm_weights import input_tables
@@ -32,9 +33,7 @@ class TorchEsmEncoder:
     def _parameters(self, name: str) -> list[torch.Tensor]:
         """Loaded on first use, so layers past the last one used never reach the device."""
         keys = [f"encoder.{name}.weight", f"encoder.{name}.bias"]
-        self._tensors |= {
-            key: self._moved(self._checkpoint.tensor(key)) for key in keys if key not in self._tensors
-        }
+        self._tensors |= {key: self._moved(self._checkpoint.tensor(key)) for key in keys if key not in self._tensors}
         return [self._tensors[key] for key in keys]
 
     def _norm(self, name: str, values: torch.Tensor) -> torch.Tensor:
@@ -65,17 +64,13 @@ class TorchEsmEncoder:
         for index in range(max(layers)):
             layer = f"layer.{index}"
             normed = self._norm(f"{layer}.attention.LayerNorm", hidden)
-            q, k, v = (
-                heads(f"{layer}.attention.self.{x}", normed, x != "value") for x in ("query", "key", "value")
-            )
+            q, k, v = (heads(f"{layer}.attention.self.{x}", normed, x != "value") for x in ("query", "key", "value"))
             attended = functional.scaled_dot_product_attention(q, k, v).transpose(1, 2).values().flatten(1)
             hidden = hidden + self._linear(f"{layer}.attention.output.dense", attended)
             inner = self._linear(f"{layer}.intermediate.dense", self._norm(f"{layer}.LayerNorm", hidden))
             hidden = hidden + self._linear(f"{layer}.output.dense", functional.gelu(inner))
             if index + 1 in layers:
-                states[index + 1] = (
-                    self._norm("emb_layer_norm_after", hidden) if index + 1 == self.depth else hidden
-                )
+                states[index + 1] = self._norm("emb_layer_norm_after", hidden) if index + 1 == self.depth else hidden
         stacked = torch.stack([states[layer] for layer in layers], dim=1).cpu().float().numpy()
         return [piece[1:-1] for piece in np.split(stacked, bounds[1:-1])]
 
@@ -85,20 +80,23 @@ class T5Encoder:
     batch_tokens = PIECE_TOKENS
 
     def __init__(self, folder: Path, device: str, half: bool) -> None:
-        from transformers import T5EncoderModel, T5Tokenizer
+        from sentencepiece import SentencePieceProcessor
+        from transformers import T5EncoderModel
 
-        self._tokeniser = T5Tokenizer.from_pretrained(folder, do_lower_case=False)
+        self._tokeniser = SentencePieceProcessor(model_proto=(folder / "spiece.model").read_bytes(), add_eos=True)
         model = T5EncoderModel.from_pretrained(folder, dtype=torch.float16 if half else torch.float32)
-        self._model = model.to(device).eval()  # type: ignore[arg-type]
+        self._model = model.to(device).eval()
         self.depth = model.config.num_layers
 
     @torch.inference_mode()
     def __call__(self, pieces: Sequence[bytes], layers: Sequence[int]) -> list[NDArray[np.float32]]:
         states = []
         for piece in pieces:
-            inputs = self._tokeniser(" ".join(re.sub("[UZOBJ]", "X", piece.decode())), return_tensors="pt")
-            hidden = self._model(**inputs.to(self._model.device), output_hidden_states=True).hidden_states
-            states.append(
-                torch.stack([hidden[layer][0, :-1] for layer in layers], dim=1).cpu().float().numpy()
-            )
+            tokens = self._tokeniser.encode(" ".join(re.sub("[UZOBJ]", "X", piece.decode())))
+            if len(tokens) != len(piece) + 1:
+                raise PlmdbError(f"{self._model.name_or_path}: does not take one token a residue, as ProtT5 does")
+            hidden = self._model(
+                torch.tensor([tokens], device=self._model.device), output_hidden_states=True
+            ).hidden_states
+            states.append(torch.stack([hidden[layer][0, :-1] for layer in layers], dim=1).cpu().float().numpy())
         return states

@@ -10,7 +10,8 @@ from scoring_matrices import ScoringMatrix
 
 from plmdb.kernels.dynamic import FORBIDDEN, Query, Rules, score_targets, stripe_query
 from plmdb.kernels.products import aligned_zeros, frozen
-from plmdb.kernels.traceback import SPAN_CELLS, canvas, count_columns, trace_targets
+from plmdb.kernels.traceback import PAIR, QUERY_ONLY, SPAN_CELLS, TARGET_ONLY, canvas, count_columns, trace_targets
+from plmdb.scoring.hits import spans
 
 Mode = Literal["local", "global"]
 MASKED = ord("@")  # the letter before A; it pairs with nothing
@@ -47,6 +48,17 @@ class Traces(NamedTuple):
     gap_opens: NDArray[np.int64]
     steps: NDArray[np.uint32]  # all backtraces, back to back
 
+    def paired_positions(self, query_origin: int, target_origins: NDArray[Any]) -> tuple[NDArray[np.int64], ...]:
+        """For every aligned pair of residues: its alignment, its query residue and its target residue."""
+        operations = np.repeat(self.steps & 3, self.steps >> 2)
+        queries = spans(query_origin + self.query_start, self.query_end - self.query_start)
+        targets = spans(target_origins + self.target_start, self.target_end - self.target_start)
+        return (
+            np.repeat(np.arange(len(self.pairs)), self.pairs),
+            queries[operations[operations != TARGET_ONLY] == PAIR],
+            targets[operations[operations != QUERY_ONLY] == PAIR],
+        )
+
 
 @cache
 def blosum62() -> NDArray[np.int32]:
@@ -71,9 +83,7 @@ class Scoring:
         return Rules(self.gap_open, self.gap_extend, *leading, mode == "local")
 
     def aligner(self, query: Residues, mode: Mode = "local") -> "Aligner":
-        profile = (
-            self.blosum_weight * blosum62().take(query.letters - MASKED, axis=1, mode="clip") - self.shift
-        )
+        profile = self.blosum_weight * blosum62().take(query.letters - MASKED, axis=1, mode="clip") - self.shift
         profile[0] = profile[:, query.letters == MASKED] = FORBIDDEN
         return Aligner(stripe_query(query.codes, profile, MASKED), self.rules(mode), query.letters)
 
@@ -91,9 +101,7 @@ class Aligner:
 
     def _arguments(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> tuple[Any, ...]:
         starts, lengths = np.array(starts, np.int64), np.array(lengths, np.int64)
-        if len(starts) and (
-            starts.min() < 0 or lengths.min() < 1 or (starts + lengths).max() > len(targets.letters)
-        ):
+        if len(starts) and (starts.min() < 0 or lengths.min() < 1 or (starts + lengths).max() > len(targets.letters)):
             raise ValueError("a target lies outside the residues")
         if targets.codes.shape != (len(targets.letters), self.query.codes.shape[1]):
             raise ValueError("the targets' codes do not fit the query's")
@@ -118,17 +126,11 @@ class Aligner:
     def traces(
         self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any], span_cells: int = SPAN_CELLS
     ) -> Traces:
-        return with_counts(
-            *self.paths(targets, starts, lengths, span_cells), self.letters, targets.letters, starts
-        )
+        return with_counts(*self.paths(targets, starts, lengths, span_cells), self.letters, targets.letters, starts)
 
 
 def with_counts(
-    rows: NDArray[np.int64],
-    steps: NDArray[np.uint32],
-    query: NDArray[Any],
-    targets: NDArray[Any],
-    starts: NDArray[Any],
+    rows: NDArray[np.int64], steps: NDArray[np.uint32], query: NDArray[Any], targets: NDArray[Any], starts: NDArray[Any]
 ) -> Traces:
     counts = np.zeros((len(rows), 3), np.int64)
     count_columns(frozen(query), frozen(targets), np.array(starts, np.int64), rows, steps, counts)

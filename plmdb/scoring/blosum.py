@@ -15,9 +15,7 @@ _CHANCE_MARGIN = 12  # about the top twentieth of chance scores
 _NEAR_IDENTICAL = 0.8
 
 
-def karlin_altschul(
-    scores: NDArray[Any], query_length: int, residues: int, proteins: int
-) -> NDArray[np.float64]:
+def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, proteins: int) -> NDArray[np.float64]:
     """Log E-values, with both sides shortened by the length of a chance alignment."""
     space = float(query_length * residues)
     for _ in range(4):
@@ -28,14 +26,10 @@ def karlin_altschul(
     return math.log(_K * space) - _LAMBDA * np.asarray(scores, np.float64)
 
 
-def close_homolog_log_evalues(
-    query: NDArray[np.uint8],
-    targets: NDArray[np.uint8],
-    starts: NDArray[Any],
-    lengths: NDArray[Any],
-    proteins: int,
-) -> NDArray[np.float64]:
-    """Cautious log E-values from the letters alone, for homologs that the model makes little of.
+def close_homologs(
+    query: NDArray[np.uint8], targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any], proteins: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
 
     Bias and short repeats survive reversal and homology does not, so a score shrinks
     by as much as that of the reversed query exceeds chance. Near copies are spared.
@@ -47,8 +41,6 @@ def close_homolog_log_evalues(
     chance = np.log(_K * len(query) * np.maximum(lengths, 100)).clip(5) / _LAMBDA + _CHANCE_MARGIN
     doubtful = np.flatnonzero((scores > chance) & ~near_copy)
     if len(doubtful):
-        reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(
-            letters, starts[doubtful], lengths[doubtful]
-        )
+        reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(letters, starts[doubtful], lengths[doubtful])
         scores[doubtful] *= chance[doubtful] / np.maximum(reverse, chance[doubtful])
-    return karlin_altschul(scores, len(query), len(targets), proteins) + _HANDICAP * ~near_copy
+    return scores, karlin_altschul(scores, len(query), len(targets), proteins) + _HANDICAP * ~near_copy

@@ -72,7 +72,7 @@ class Hits:
         return np.repeat(self.query_rows, self.counts)
 
     def per_query(self) -> list[tuple[int, Columns]]:
-        bounds = dict.fromkeys(self.columns, np.r_[0, self.counts.cumsum()])
+        bounds: dict[str, Any] = dict.fromkeys(self.columns, np.r_[0, self.counts.cumsum()])
         if "steps" in bounds:
             bounds["steps"] = np.r_[0, self.columns["step_count"].cumsum()][bounds["target"]]
         return [

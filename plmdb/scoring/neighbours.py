@@ -44,7 +44,7 @@ class Vectors(NamedTuple):
 
     def whole(self, rows: NDArray[Any] | int) -> NDArray[np.float32]:
         at = self.offsets[rows]
-        return self.values[at] * self.scales[at][..., None]  # type: ignore[no-any-return]
+        return self.values[at] * self.scales[at][..., None]
 
 
 def best_of(parts: Sequence[Neighbours], count: int) -> Neighbours:
@@ -65,9 +65,7 @@ def nearest(queries: Vectors, targets: Vectors, start: int, stop: int, count: in
     heap_of = np.cumsum((places % LANES == 0) | (np.diff(owners, prepend=0) != 0)) - 1
     scores, found = np.full((heap_of[-1] + 1, count), LOWEST), np.zeros((heap_of[-1] + 1, count), np.int64)
     floors = np.full(len(places), LOWEST)
-    scan(
-        lanes, heap_of, frozen(targets.values), frozen(targets.scales), targets.offsets, floors, scores, found
-    )
+    scan(lanes, heap_of, frozen(targets.values), frozen(targets.scales), targets.offsets, floors, scores, found)
     return [
         best_of([(found[heap] + start, scores[heap]) for heap in range(first, last + 1)], count)
         for first, last in zip(heap_of[queries.offsets[:-1]], heap_of[queries.offsets[1:] - 1], strict=True)
@@ -80,12 +78,5 @@ def pair_scores(query: Vectors, targets: Vectors, rows: NDArray[Any]) -> NDArray
     if len(rows) and (starts.min() < 0 or stops.max() > min(len(targets.values), len(targets.scales))):
         raise ValueError("offsets lie outside their vectors")
     out = np.empty((len(rows), 2), np.float32)
-    compare(
-        lay_out(query.values, query.scales),
-        frozen(targets.values),
-        frozen(targets.scales),
-        starts,
-        stops,
-        out,
-    )
+    compare(lay_out(query.values, query.scales), frozen(targets.values), frozen(targets.scales), starts, stops, out)
     return out

@@ -71,9 +71,7 @@ class Tail:
     slope: float
 
     def __call__(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
-        return np.interp(scores, self.scores, self.log_shares) + self.slope * np.maximum(
-            scores - self.scores[-1], 0
-        )
+        return np.interp(scores, self.scores, self.log_shares) + self.slope * np.maximum(scores - self.scores[-1], 0)
 
 
 def bits(log_evalues: NDArray[np.float64], query_length: int, residues: int) -> NDArray[np.float64]:

@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.parallel import ordered_map, runs
-from plmdb.scoring.alignment import MASKED, Residues, Traces
+from plmdb.scoring.alignment import BLOSUM62, MASKED, Residues, Traces
 from plmdb.scoring.hits import Columns, Hits, concatenate, take
 from plmdb.scoring.significance import bits
 from plmdb.steps.plmalign import plmalign_hits
 from plmdb.steps.reporting import pair_columns, passes_filters, trace_columns
-from plmdb.steps.scorers import BlosumScorer, CodeScorer, Probe, Scorer
+from plmdb.steps.scorers import BlosumScorer, CodeScorer, Probe, Scorer, Verdict
 from plmdb.steps.sides import Sides
 
 _CELLS_PER_JOB = 2**26
@@ -22,38 +22,37 @@ _TRACES_AT_ONCE = 512
 _ORIGIN = np.zeros(1, np.int64)
 
 
-def _copies(count: int, length: int, score: int) -> Traces:
+def _copies(count: int, length: int) -> Traces:
     """An identical sequence aligns from end to end, whatever its codes say."""
-    row = [score, 0, length, 0, length, 1, length, length, 0]
+    row = [0, 0, length, 0, length, 1, length, length, 0]
     return Traces._make([*(np.full(count, value) for value in row), np.full(count, length << 2, np.uint32)])
 
 
 class QueryAligner:
     def __init__(self, sides: Sides, scorer: Scorer) -> None:
-        self.sides, self.scorer, self._options, self._targets = (
-            sides,
-            scorer,
-            sides.options,
-            sides.target.sequences,
-        )
+        self.sides, self.scorer, self._options, self._targets = (sides, scorer, sides.options, sides.target.sequences)
         self._log_cutoff = math.log(self._options.evalue) if self._options.evalue else -math.inf
 
     def _significance(self, probe: Probe, log_evalues: NDArray[np.float64]) -> Columns:
         scores = bits(log_evalues, len(probe.residues.letters), len(self._targets.residues))
         return {"evalue": np.exp(log_evalues), "bits": scores}
 
-    def traced(self, probe: Probe, rows: NDArray[Any]) -> Columns:
-        """Identical sequences must come first in `rows`."""
-        aligner = self.scorer.trace_scoring.aligner(probe.residues, self._options.mode)
+    def _traced(self, probe: Probe, rows: NDArray[Any], by_letters: NDArray[np.bool_]) -> Columns:
+        aligner = self.scorer.scoring.aligner(probe.residues, self._options.mode)
         starts, lengths = self._targets.offsets[rows], self._targets.lengths(rows)
-        copies = int(self.sides.identical(probe.row, rows).sum())
-        parts = [aligner.traces(self.scorer.targets, starts[copies:], lengths[copies:])]
-        if copies:
-            parts.insert(
-                0,
-                _copies(copies, lengths[0], aligner.scores(self.scorer.targets, starts[:1], lengths[:1])[0]),
-            )
-        return concatenate([trace_columns(traces, self.scorer.unit) for traces in parts])
+        is_copy = self.sides.identical(probe.row, rows)
+        usual, copies, close = map(np.flatnonzero, (~is_copy & ~by_letters, is_copy, ~is_copy & by_letters))
+        parts = [aligner.traces(self.scorer.targets, starts[usual], lengths[usual])]
+        if len(copies):
+            parts.append(_copies(len(copies), len(probe.residues.letters)))
+        if len(close):
+            letters = BLOSUM62.aligner(Residues.plain(probe.residues.letters), self._options.mode)
+            parts.append(letters.traces(Residues.plain(self._targets.residues), starts[close], lengths[close]))
+        columns = concatenate([trace_columns(traces, self.scorer.unit) for traces in parts])
+        if len(others := np.r_[copies, close]):  # so that the column has one unit
+            scores = aligner.scores(self.scorer.targets, starts[others], lengths[others])
+            columns["raw_score"][len(usual) :] = scores / self.scorer.unit
+        return take(columns, np.argsort(np.r_[usual, others]))
 
     def _further(self, probe: Probe, hit: Columns) -> Iterator[Columns]:
         """Alignments that use a new part of the target, as MMseqs2's do, or a new part of the query."""
@@ -65,13 +64,10 @@ class QueryAligner:
             for side, name in zip(masked, ("query", "target"), strict=True):
                 side.letters[hit[f"{name}_start"][0] : hit[f"{name}_end"][0]] = MASKED
             choices = [(plain[0], masked[1]), (masked[0], plain[1])]
-            scores = [
-                self.scorer.scoring.aligner(query).scores(target, _ORIGIN, length)
-                for query, target in choices
-            ]
+            scores = [self.scorer.scoring.aligner(query).scores(target, _ORIGIN, length) for query, target in choices]
             query, target = choices[int(np.argmax(scores))]
             log_evalue = self.scorer.further_log_evalues(probe, row, np.max(scores, axis=0))
-            traces = self.scorer.trace_scoring.aligner(query).traces(target, _ORIGIN, length)
+            traces = self.scorer.scoring.aligner(query).traces(target, _ORIGIN, length)
             if log_evalue[0] > self._log_cutoff or not traces.pairs[0]:
                 return
             significance = self._significance(probe, log_evalue)
@@ -81,23 +77,20 @@ class QueryAligner:
             if passes_filters(hit, len(query.letters), length, self._options)[0]:
                 yield hit
 
-    def report(
-        self, probe: Probe, candidates: Columns, log_evalues: NDArray[np.float64], order: Any = None
-    ) -> Columns:
+    def report(self, probe: Probe, candidates: Columns, verdict: Verdict, order: Any = None) -> Columns:
         """Best first, unless `order` gives each candidate's rank."""
         options, identical = self._options, self.sides.identical(probe.row, candidates["target"])
-        log_evalues = np.where(identical, log_evalues.min(initial=np.inf), log_evalues)
+        log_evalues = np.where(identical, verdict.log_evalues.min(initial=np.inf), verdict.log_evalues)
         ranked = np.lexsort((candidates["target"], log_evalues if order is None else order, ~identical))
         ranked = ranked[(identical | (log_evalues <= self._log_cutoff))[ranked]]
         pending = take(candidates | self._significance(probe, log_evalues), ranked)
+        by_letters = np.broadcast_to(verdict.by_letters, identical.shape)[ranked]
         wanted, parts = options.max_accept or len(ranked), []
         size = min(max(wanted, 8), _TRACES_AT_ONCE)
         for start in range(0, max(len(ranked), 1), size):
             hits = take(pending, slice(start, start + size))
-            hits |= self.traced(probe, hits["target"])
-            passing = passes_filters(
-                hits, len(probe.residues.letters), self._targets.lengths(hits["target"]), options
-            )
+            hits |= self._traced(probe, hits["target"], by_letters[start : start + size])
+            passing = passes_filters(hits, len(probe.residues.letters), self._targets.lengths(hits["target"]), options)
             parts.append(take(hits, np.flatnonzero(passing)[:wanted]))
             wanted -= len(parts[-1]["target"])
             if not wanted:
@@ -110,7 +103,7 @@ class QueryAligner:
 
     def __call__(self, query: int, columns: Columns) -> Columns:
         probe, candidates = self.scorer.probe(query), pair_columns(columns)
-        return self.report(probe, candidates, self.scorer.log_evalues(probe, candidates["target"]))
+        return self.report(probe, candidates, self.scorer.verdict(probe, candidates["target"]))
 
 
 def scoring_name(sides: Sides) -> str:
@@ -128,9 +121,7 @@ def scoring_name(sides: Sides) -> str:
     return "codes" if recipe.calibration_file else "blosum62"
 
 
-def each_query(
-    sides: Sides, batches: Iterable[Hits], work: Callable[[int, Columns], Columns]
-) -> Iterator[Hits]:
+def each_query(sides: Sides, batches: Iterable[Hits], work: Callable[[int, Columns], Columns]) -> Iterator[Hits]:
     """Apply `work` on all threads, in jobs of about equal alignment cost."""
 
     def jobs() -> Iterator[list[tuple[int, Columns]]]:
@@ -143,9 +134,7 @@ def each_query(
             for run in runs((lengths * np.diff(targets) + 2**17).tolist(), _CELLS_PER_JOB):
                 yield queries[run.start : run.stop]
 
-    return ordered_map(
-        lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), sides.options.threads
-    )
+    return ordered_map(lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), sides.options.threads)
 
 
 def query_aligner(sides: Sides) -> QueryAligner:

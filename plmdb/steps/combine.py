@@ -36,12 +36,7 @@ def _read_hits(sides: Sides, path: StrPath) -> dict[int, dict[int, float]]:
 
 def combined_hits(sides: Sides, path: StrPath, batches: Iterable[Hits]) -> Iterator[Hits]:
     """A hit of MMseqs2's keeps its E-value, and is aligned again for the other columns."""
-    options, theirs, aligner, comparer = (
-        sides.options,
-        _read_hits(sides, path),
-        query_aligner(sides),
-        Comparer(sides),
-    )
+    options, theirs, aligner, comparer = (sides.options, _read_hits(sides, path), query_aligner(sides), Comparer(sides))
     appending = options.combine == "append"
 
     def combine(query: int, neighbours: Columns) -> Columns:
@@ -54,11 +49,13 @@ def combined_hits(sides: Sides, path: StrPath, batches: Iterable[Hits]) -> Itera
         listed = dict.fromkeys([*near[sides.identical(query, near)].tolist(), *known, *near.tolist()])
         rows = np.array(list(listed)[: max(options.max_seqs, len(known)) if appending else None], np.int64)
         probe = aligner.scorer.probe(query)
-        ours = aligner.scorer.log_evalues(probe, rows)
+        ours = aligner.scorer.verdict(probe, rows)
         log_evalues = np.array(
-            [known.get(row, value) for row, value in zip(rows.tolist(), ours, strict=True)]
+            [known.get(row, value) for row, value in zip(rows.tolist(), ours.log_evalues, strict=True)]
         )
         candidates = {"target": rows} | comparer.pairs(query, rows)
-        return aligner.report(probe, candidates, log_evalues, np.arange(len(rows)) if appending else None)
+        return aligner.report(
+            probe, candidates, ours._replace(log_evalues=log_evalues), np.arange(len(rows)) if appending else None
+        )
 
     return each_query(sides, batches, combine)

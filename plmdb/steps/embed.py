@@ -30,9 +30,7 @@ log = logging.getLogger(__name__)
 _BYTES_PER_RESIDUE = 72
 
 
-def new_recipe(
-    model: Model, representation: Representation | None, calibration: StrPath | None = None
-) -> Recipe:
+def new_recipe(model: Model, representation: Representation | None, calibration: StrPath | None = None) -> Recipe:
     """Calibrated if there is a calibration, unless means are asked for."""
     model = identified(model)
     path = Path(calibration) if calibration else shipped_calibration(model)
@@ -79,17 +77,9 @@ def embed_rows(
     if log.isEnabledFor(logging.INFO):
         seconds = estimate_seconds(encoder, layers, lengths, options.threads)
         expected = f"about {duration(seconds)}" if seconds else "a few seconds"
-        log.info(
-            "Embedding %s proteins (%s residues) with %s: %s",
-            f"{len(rows):,}",
-            f"{total:,}",
-            recipe,
-            expected,
-        )
+        log.info("Embedding %s proteins (%s residues) with %s: %s", f"{len(rows):,}", f"{total:,}", recipe, expected)
     with progress("Embedding", total, "residues") as bar:
-        embedded = embed_each(
-            encoder, layers, lambda i: sequences[rows[i]], lengths.tolist(), reduce, options.threads
-        )
+        embedded = embed_each(encoder, layers, lambda i: sequences[rows[i]], lengths.tolist(), reduce, options.threads)
         for i, arrays in enumerate(embedded, 1):
             bar.update(lengths[i - 1])
             if i == len(rows):
@@ -108,9 +98,7 @@ def _first_copies(sequences: Sequences) -> NDArray[np.int64]:
     return first
 
 
-def _lenders(
-    sequences: Sequences, donors: Sequence[Embedding]
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+def _lenders(sequences: Sequences, donors: Sequence[Embedding]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """For each row, the donor that holds its sequence, or -1, and the row there."""
     lender, rows = np.full(len(sequences), -1), np.full(len(sequences), -1)
     for number, donor in enumerate(donors):
@@ -171,8 +159,6 @@ def write_embedding(
                     arrays = donors[lender[row]].protein(lent_rows[row])
                 else:
                     arrays = next(fresh) if is_new[row] else writer.protein(first[row])
-                writer.add(
-                    {key: array for key, array in arrays.items() if keep_residues or key != "residue_states"}
-                )
+                writer.add({key: array for key, array in arrays.items() if keep_residues or key != "residue_states"})
         writer.commit()
     return Embedding(open_layer(database, name))

@@ -73,9 +73,7 @@ class _ResidueStates:
             return widened(stored.protein(row)["residue_states"])
         offset, shape = self._places[sequences.digests[row]]
         return widened(
-            np.frombuffer(os.pread(self._file.fileno(), 2 * math.prod(shape), offset), np.float16).reshape(
-                shape
-            )
+            np.frombuffer(os.pread(self._file.fileno(), 2 * math.prod(shape), offset), np.float16).reshape(shape)
         )
 
 
@@ -92,7 +90,7 @@ def plmalign_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
             other = states.of(targets, row)
             if len(letters) * len(other) > MOST_CELLS or own.shape[1] != other.shape[1]:
                 raise PlmdbError(
-                    f"{some_of([queries.id(query), targets.id(row)])}: PLMAlign needs embeddings of one width and at most "
+                    f"{some_of([queries.id(query), targets.id(row)])}: PLMAlign needs one width and at most "
                     f"{MOST_CELLS:,} pairs of residues, not {own.shape} and {other.shape}; use another --scoring"
                 )
             score, traces = plmalign(own, other, letters, targets.letters(row), options.mode)

@@ -67,15 +67,13 @@ class Comparer:
         if self.measure == "tmscore":
             similarity = columns["tm_score"]
         elif self.measure == "euclidean":
-            queries, targets = queries.astype(np.float64), targets.astype(np.float64)  # type: ignore[assignment]
+            queries, targets = queries.astype(np.float64), targets.astype(np.float64)
             squares = (queries**2).sum(axis=1)[:, None] + (targets**2).sum(axis=1) - 2 * queries @ targets.T
             similarity = 1 / (1 + np.sqrt(squares.clip(0)))
         else:
             similarity = unit(queries) @ unit(targets).T
             if self.measure == "plmsearch":
-                similarity = np.where(
-                    similarity > _PAPER_SHORTCUT, similarity, similarity * columns["tm_score"]
-                )
+                similarity = np.where(similarity > _PAPER_SHORTCUT, similarity, similarity * columns["tm_score"])
         return columns | {"similarity": similarity.astype(np.float32)}
 
     def pairs(self, query: int, rows: NDArray[Any]) -> Columns:

@@ -53,8 +53,7 @@ class _WholeProtein:
         scores = self._comparer.block(np.array(queries), rows)["similarity"]
         floors = np.partition(scores, max(len(rows) - count, 0), axis=1)[:, max(len(rows) - count, 0)]
         return [
-            best_of([(rows[own >= floor], own[own >= floor])], count)
-            for own, floor in zip(scores, floors, strict=True)
+            best_of([(rows[own >= floor], own[own >= floor])], count) for own, floor in zip(scores, floors, strict=True)
         ]
 
     def scores(self, query: int, rows: NDArray[np.int64]) -> NDArray[np.float32]:
@@ -68,9 +67,7 @@ class _Prefilter:
         self._scorer = _Calibrated(sides) if self._by_windows else _WholeProtein(sides)
         self._exclusive = self._options.candidates in ("clan", "family")
         self._targets = len(sides.target.sequences)
-        self._count = (
-            self._targets if self._options.candidates == "all" else min(self._options.max_seqs, self._targets)
-        )
+        self._count = self._targets if self._options.candidates == "all" else min(self._options.max_seqs, self._targets)
         if self._exclusive and not (sides.query.domains and sides.target.domains):
             log.warning("Without plmdb pfamannotate on both sides, every query is compared with every target")
 
@@ -79,9 +76,9 @@ class _Prefilter:
         own, theirs = self._sides.query.domains, self._sides.target.domains
         if self._options.candidates in ("vectors", "all") or not (own and theirs):
             return None
-        rows = theirs.partners(
-            own[query], "family" if self._options.candidates == "family" else "clan"
-        ).astype(np.int64)
+        rows = theirs.partners(own[query], "family" if self._options.candidates == "family" else "clan").astype(
+            np.int64
+        )
         scores = self._scorer.scores(query, rows)
         is_self = self._sides.identical(query, rows) if self._by_windows else scores >= _PAPER_SELF_SCORE
         if not len(rows) or (self._exclusive and len(rows) == 1 and is_self[0]):
@@ -108,9 +105,7 @@ class _Prefilter:
 
         def scan(job: tuple[range, int]) -> list[Neighbours]:
             queries, start = job
-            return self._scorer.nearest(
-                queries, start, min(start + self._scorer.block, self._targets), self._count
-            )
+            return self._scorer.nearest(queries, start, min(start + self._scorer.block, self._targets), self._count)
 
         def with_partners(queries: range) -> tuple[range, list[Neighbours | None]]:
             return queries, [self._partners(query) for query in queries]
@@ -124,14 +119,10 @@ class _Prefilter:
         for queries, partners in behind:
             near: list[Neighbours | None] = [None] * len(queries)
             for part in itertools.islice(scanned, len(starts) * needs_scan(partners)):
-                near = [
-                    best_of([old, new], self._count) if old else new
-                    for old, new in zip(near, part, strict=True)
-                ]
+                near = [best_of([old, new], self._count) if old else new for old, new in zip(near, part, strict=True)]
             own = zip(queries, near, partners, strict=True)
             yield Hits.join(
-                queries.start,
-                [self._candidates(q, None if self._exclusive and p else n, p) for q, n, p in own],
+                queries.start, [self._candidates(q, None if self._exclusive and p else n, p) for q, n, p in own]
             )
 
 

@@ -21,12 +21,8 @@ def trace_columns(traces: Traces, unit: float) -> Columns:
     return {"raw_score": columns.pop("score") / unit} | columns
 
 
-def passes_filters(
-    columns: Columns, query_length: int, lengths: NDArray[Any], options: Options
-) -> NDArray[np.bool_]:
-    query_span, target_span = (
-        columns[f"{side}_end"] - columns[f"{side}_start"] for side in ("query", "target")
-    )
+def passes_filters(columns: Columns, query_length: int, lengths: NDArray[Any], options: Options) -> NDArray[np.bool_]:
+    query_span, target_span = (columns[f"{side}_end"] - columns[f"{side}_start"] for side in ("query", "target"))
     of_query, of_target, ratio = query_span / query_length, target_span / lengths, lengths / query_length
     coverage = [
         np.minimum(of_query, of_target),
@@ -37,4 +33,4 @@ def passes_filters(
         np.minimum(ratio, 1 / ratio),
     ][options.cov_mode]
     identity = columns["identities"] / np.maximum(query_span + target_span - columns["pairs"], 1)
-    return (columns["step_count"] > 0) & (coverage >= options.coverage) & (identity >= options.min_seq_id)  # type: ignore[no-any-return]
+    return (columns["step_count"] > 0) & (coverage >= options.coverage) & (identity >= options.min_seq_id)

@@ -11,6 +11,7 @@ from plmdb.progress import progress
 from plmdb.scoring.hits import Hits
 from plmdb.steps.align import align_hits
 from plmdb.steps.combine import combined_hits
+from plmdb.steps.iterate import iterated_hits
 from plmdb.steps.predict import missing_predictor, predict_hits
 from plmdb.steps.prefilter import prefilter_hits
 from plmdb.steps.sides import Sides
@@ -23,9 +24,7 @@ def check_before_embedding(options: Options) -> None:
             os.stat(path)
     if options.similarity in ("plmsearch", "tmscore") and options.model and not options.predictor:
         model = find_model(options.model)
-        if not shipped_calibration(model) and (
-            options.representation == "mean" or model in NAMED_MODELS.values()
-        ):
+        if not shipped_calibration(model) and (options.representation == "mean" or model in NAMED_MODELS.values()):
             raise missing_predictor(model.name)
     if options.mmseqs_hits and (options.scoring == "plmalign" or options.num_iterations > 1):
         raise UsageError("--mmseqs-hits goes with neither --scoring plmalign nor --num-iterations")
@@ -45,6 +44,8 @@ def search_hits(sides: Sides, predict: bool = True) -> Iterator[Hits]:
         hits, predict = predict_hits(sides, hits), False
     if options.mmseqs_hits:
         hits, predict = combined_hits(sides, options.mmseqs_hits, hits), False
+    elif options.num_iterations > 1:
+        hits, predict = iterated_hits(sides, hits), True
     else:
         hits = align_hits(sides, hits)
     # Alignment does not use the prediction, so only the hits that it reports need one.

@@ -79,7 +79,7 @@ class Sides:
         return self.target.embedding.recipe
 
     def identical(self, query: int, rows: NDArray[Any]) -> NDArray[np.bool_]:
-        return self.target.sequences.digests[rows] == self.query.sequences.digests[query]  # type: ignore[no-any-return]
+        return self.target.sequences.digests[rows] == self.query.sequences.digests[query]
 
     def embedded(self, *, workflow: bool = False) -> "Sides":
         """Choose the target's layer, and embed the query to match if it has none.
@@ -98,11 +98,7 @@ class Sides:
         model = find_model(options.model) if options.model else None
         if not (chosen and chosen.belongs_to(sequences)):
             if not workflow:
-                problem = (
-                    "its embedding belongs to earlier sequences"
-                    if chosen
-                    else f"not embedded{_wanted(options)}"
-                )
+                problem = "its embedding belongs to earlier sequences" if chosen else f"not embedded{_wanted(options)}"
                 raise PlmdbError(f"{database}: {problem}; run plmdb embeddb on it")
             recipe = (
                 chosen.recipe.through(model)
@@ -117,9 +113,7 @@ class Sides:
     def _query_embedding(self, recipe: Recipe, may_add: bool) -> Embedding:
         sequences, target = self.query.sequences, self.target.embedding
         database, present = sequences.layer.database, Embedding.all_of(sequences.layer.database)
-        matching = next(
-            (e for e in present if e.recipe.agrees_with(recipe) and e.belongs_to(sequences)), None
-        )
+        matching = next((e for e in present if e.recipe.agrees_with(recipe) and e.belongs_to(sequences)), None)
         if not matching:
             current = [e for e in present if e.belongs_to(sequences)]
             clash = any(e.layer.name == recipe.layer_name for e in current)

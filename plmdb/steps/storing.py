@@ -24,11 +24,7 @@ def store(
 ) -> None:
     options = {name: value for name, value in asdict(sides.options).items() if name not in ("threads", "gpu")}
     options |= {name: file_digest(options[name]) for name in ("predictor", "mmseqs_hits") if options[name]}
-    made_from = [
-        *sides.query.fingerprints(),
-        *sides.target.fingerprints(),
-        source and source.layer.fingerprint,
-    ]
+    made_from = [*sides.query.fingerprints(), *sides.target.fingerprints(), source and source.layer.fingerprint]
     identity = fingerprint(step, __version__, options, made_from)
     if is_current(output, results.NAME, identity):
         log.info("%s: is up to date", output)

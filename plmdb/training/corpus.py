@@ -22,9 +22,7 @@ def _membership(labels: Sequence[frozenset[str]]) -> sparse.csr_array:
 
 
 class Corpus:
-    def __init__(
-        self, sources: Sequence[Sequence[Protein]], layers: Sequence[int], cache: StateCache
-    ) -> None:
+    def __init__(self, sources: Sequence[Sequence[Protein]], layers: Sequence[int], cache: StateCache) -> None:
         self._states = [cache.states([protein.sequence for protein in source], layers) for source in sources]
         self._source = np.repeat(np.arange(len(sources)), list(map(len, sources)))
         self.proteins = [protein for source in sources for protein in source]
@@ -45,26 +43,20 @@ class Corpus:
         """[residue, layer, feature]"""
         source = self._source[row]
         start = self.offsets[row] - self.offsets[self._source.searchsorted(source)]
-        halves = np.stack(
-            [layer[start : start + self.lengths[row]] for layer in self._states[source][layers]], axis=1
-        )
+        halves = np.stack([layer[start : start + self.lengths[row]] for layer in self._states[source][layers]], axis=1)
         return torch.from_numpy(halves).float().numpy()  # numpy's own conversion is ten times slower
 
     def share(self, level: str, rows: Rows, columns: Rows) -> NDArray[np.bool_]:
-        return (self._members[level][rows] @ self._members[level][columns].T).toarray()  # type: ignore[no-any-return]
+        return (self._members[level][rows] @ self._members[level][columns].T).toarray()
 
     def unrelated(self, rows: Rows, columns: Rows) -> NDArray[np.bool_]:
         first, second = self.kinds[rows][:, None], self.kinds[columns]
-        comparable = (
-            ((first == "full-length") == (second == "full-length")) | (first == "decoy") | (second == "decoy")
-        )
-        return comparable & ~self.share("folds", rows, columns) & (rows[:, None] != columns)  # type: ignore[no-any-return]
+        comparable = ((first == "full-length") == (second == "full-length")) | (first == "decoy") | (second == "decoy")
+        return comparable & ~self.share("folds", rows, columns) & (rows[:, None] != columns)
 
 
 def principal_axes(centred: NDArray[Any], count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """The largest `count` standard deviations and their directions, as columns."""
     samples = torch.from_numpy(centred)
     variances, axes = torch.linalg.eigh((samples.T @ samples / len(samples)).double())
-    return variances.flip(0)[:count].clamp(min=1e-6).sqrt().float().numpy(), axes.flip(1)[
-        :, :count
-    ].float().numpy()
+    return variances.flip(0)[:count].clamp(min=1e-6).sqrt().float().numpy(), axes.flip(1)[:, :count].float().numpy()

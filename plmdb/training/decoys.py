@@ -15,8 +15,7 @@ def _draw(rng: Generator, letters: bytes, count: int, shares: np.ndarray | None 
 def mutated(rng: Generator, sequence: bytes, rate: float, letters: bytes = AMINO_ACIDS) -> bytes:
     noise = _draw(rng, letters, len(sequence))
     return bytes(
-        new if hit else old
-        for old, new, hit in zip(sequence, noise, rng.random(len(sequence)) < rate, strict=True)
+        new if hit else old for old, new, hit in zip(sequence, noise, rng.random(len(sequence)) < rate, strict=True)
     )
 
 

@@ -18,7 +18,7 @@ from plmdb.scoring.neighbours import Vectors
 from plmdb.training import codes, vectors
 from plmdb.training.corpus import Corpus, Rows
 from plmdb.training.predictor import indexed_pairs, train_predictor
-from plmdb.training.proteins import structures, training_proteins
+from plmdb.training.proteins import structure_alignments, structures, training_proteins
 from plmdb.training.significance import Encoded, fit_significance, sample_pairs
 from plmdb.training.states import StateCache
 
@@ -35,12 +35,8 @@ def fit_heads(corpus: Corpus, code_head: CodeHead, threads: int | None) -> Heads
 
 
 def encode(corpus: Corpus, rows: Rows, heads: Heads, threads: int | None) -> Encoded:
-    parts = list(
-        ordered_map(lambda row: heads(corpus.proteins[row].sequence, corpus.states(row)), rows, threads)
-    )
-    joined: dict[str, NDArray[Any]] = {
-        name: np.concatenate([part[name] for part in parts]) for name in parts[0]
-    }
+    parts = list(ordered_map(lambda row: heads(corpus.proteins[row].sequence, corpus.states(row)), rows, threads))
+    joined: dict[str, NDArray[Any]] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     letters = np.frombuffer(b"".join(corpus.proteins[row].sequence for row in rows), np.uint8)
     vector_offsets = np.cumsum([0, *(len(part["vectors"]) for part in parts)])
     return Encoded(
@@ -52,9 +48,7 @@ def encode(corpus: Corpus, rows: Rows, heads: Heads, threads: int | None) -> Enc
     )
 
 
-def _fit_predictors(
-    data: Path, share: float, layers: Sequence[int], heads: Heads, cache: StateCache
-) -> list[Any]:
+def _fit_predictors(data: Path, share: float, layers: Sequence[int], heads: Heads, cache: StateCache) -> list[Any]:
     proteins = structures(data, share)
     means = cache.states([protein.sequence for protein in proteins], layers, with_means=True)[-1]
     corpus, rows = Corpus([proteins], layers, cache), np.arange(len(proteins))
@@ -62,37 +56,19 @@ def _fit_predictors(
     scored = read_tm_scores(data / "scope/tmscores_train.tsv.gz")
     pairs = indexed_pairs(scored, {protein.name: row for row, protein in enumerate(proteins)})
     kinds = {"calibrated": wholes, "mean": np.array(means)}
-    return [
-        train_predictor(f"{cache.model.name} {kind}", own, corpus.lengths, *pairs)
-        for kind, own in kinds.items()
-    ]
+    return [train_predictor(f"{cache.model.name} {kind}", own, corpus.lengths, *pairs) for kind, own in kinds.items()]
 
 
-def fit_calibration(
-    data: Path, layers: Sequence[int], share: float, steps: int, cache: StateCache
-) -> Calibration:
+def fit_calibration(data: Path, layers: Sequence[int], share: float, steps: int, cache: StateCache) -> Calibration:
     torch.set_num_threads(cache.threads or usable_cores())
     corpus = Corpus(training_proteins(data, share), layers, cache)
-    code_head = codes.train_code_head(corpus, np.flatnonzero(corpus.halves == 0), steps)
+    code_head = codes.train_code_head(corpus, np.flatnonzero(corpus.halves == 0), structure_alignments(data), steps)
     log.info("Fitting the vectors, the E-values and the SS-predictors")
     heads = fit_heads(corpus, code_head, cache.threads)
     held_out = encode(corpus, np.flatnonzero(corpus.halves == 1), heads, cache.threads)
-    significance = fit_significance(
-        corpus, held_out, sample_pairs(corpus, held_out, heads.scoring, cache.threads)
-    )
+    significance = fit_significance(corpus, held_out, sample_pairs(corpus, held_out, heads.scoring, cache.threads))
     # Pairs grow as the square of the proteins, so the predictors get a larger share.
     predictors = _fit_predictors(data, share**0.5, layers, heads, cache)
-    options = (
-        f"--model {cache.model.name} --layers {','.join(map(str, layers))} --sample {share:g} --steps {steps}"
-    )
+    options = f"--model {cache.model.name} --layers {','.join(map(str, layers))} --sample {share:g} --steps {steps}"
     provenance = f"plmdb calibrate {options}: {len(corpus)} proteins, {corpus.offsets[-1]} residues"
-    return Calibration(
-        VERSION,
-        cache.model.weights,
-        provenance,
-        np.array(layers),
-        heads,
-        codes.TRACE_SCORING,
-        significance,
-        *predictors,
-    )
+    return Calibration(VERSION, cache.model.weights, provenance, np.array(layers), heads, significance, *predictors)

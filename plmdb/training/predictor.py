@@ -53,7 +53,7 @@ def train_predictor(
         batch = torch.randint(len(truth), (512,))
         predicted = output(hidden(features[batch]).relu()).sigmoid()[:, 0]
         optimiser.zero_grad()
-        torch.nn.functional.smooth_l1_loss(predicted, truth[batch], beta=0.02).backward()  # type: ignore[no-untyped-call]
+        torch.nn.functional.smooth_l1_loss(predicted, truth[batch], beta=0.02).backward()
         optimiser.step()
         schedule.step()
     weights = [tensor.detach().numpy() for tensor in (hidden.weight.T, hidden.bias, output.weight[0])]

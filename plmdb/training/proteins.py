@@ -1,5 +1,7 @@
 """The labelled proteins that a calibration is fitted on, in two halves with no fold in common."""
 
+import csv
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -15,10 +17,7 @@ from plmdb.exchange.tmscores import read_tm_scores
 from plmdb.training import decoys
 
 # SCOPe files these under different folds although they are widely held to be related.
-RELATED_FOLDS = [
-    {"c.2", "c.3", "c.4", "c.5", "c.27", "c.28", "c.30", "c.31"},
-    {"b.66", "b.67", "b.68", "b.69", "b.70"},
-]
+RELATED_FOLDS = [{"c.2", "c.3", "c.4", "c.5", "c.27", "c.28", "c.30", "c.31"}, {"b.66", "b.67", "b.68", "b.69", "b.70"}]
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,14 @@ class Protein:
     families: frozenset[str] = frozenset()
     superfamilies: frozenset[str] = frozenset()
     folds: frozenset[str] = frozenset()
+    real_parts: tuple[bytes, ...] | None = None  # if it was made with tags or simple stretches: the rest
+
+    def is_real(self) -> np.ndarray:
+        """For each residue, whether it is not part of a tag or simple stretch that was added."""
+        real = np.full(len(self.sequence), self.real_parts is None)
+        for part in self.real_parts or ():
+            real[self.sequence.find(part) :][: len(part)] = True
+        return real
 
 
 def read_labelled(path: Path) -> list[tuple[str, str, bytes]]:
@@ -74,16 +81,11 @@ def scope_domains(data: Path, share: float, rng: Generator) -> list[Protein]:
         members[scope_level(records[row][1], 3)].append(row)
     groups = [rows[start : start + 4] for rows in members.values() for start in range(0, len(rows), 4)]
     kept = sorted(row for group in groups if rng.random() < share for row in group)
-    return [
-        Protein(
-            name,
-            sequence,
-            "domain",
-            half[merged_fold(label)],
-            *(frozenset([level]) for level in (label, scope_level(label, 3), merged_fold(label))),
-        )
-        for name, label, sequence in (records[row] for row in kept)
-    ]
+    domains = []
+    for name, label, sequence in (records[row] for row in kept):
+        family, superfamily, fold = (frozenset([x]) for x in (label, scope_level(label, 3), merged_fold(label)))
+        domains.append(Protein(name, sequence, "domain", half[merged_fold(label)], family, superfamily, fold))
+    return domains
 
 
 def full_length_proteins(data: Path, share: float, rng: Generator) -> list[Protein]:
@@ -107,7 +109,14 @@ def _joined(parts: Sequence[Protein], rng: Generator) -> Protein:
         level: frozenset().union(*(getattr(part, level) for part in parts))
         for level in ("families", "superfamilies", "folds")
     }
-    return Protein("+".join(part.name for part in parts), sequence, "made", parts[0].half, **labels)
+    return Protein(
+        "+".join(part.name for part in parts),
+        sequence,
+        "made",
+        parts[0].half,
+        real_parts=tuple(p.sequence for p in parts),
+        **labels,
+    )
 
 
 def made_proteins(domains: Sequence[Protein], rng: Generator) -> list[Protein]:
@@ -120,16 +129,17 @@ def made_proteins(domains: Sequence[Protein], rng: Generator) -> list[Protein]:
             return [pool[i] for i in rng.integers(len(pool), size=count)]
 
         for domain in some(len(own) // 20):
-            made.append(replace(domain, kind="made", sequence=decoys.decorated(rng, domain.sequence)))
+            sequence = decoys.decorated(rng, domain.sequence)
+            made.append(replace(domain, kind="made", sequence=sequence, real_parts=(domain.sequence,)))
         for domain in some(len(own) // 20):
             length = int(rng.integers(15, 90))
             start = rng.integers(max(len(domain.sequence) - length, 1))
             made.append(replace(domain, kind="made", sequence=domain.sequence[start : start + length]))
         made += [_joined(some(int(rng.integers(2, 11))), rng) for _ in range(len(own) // 75)]
-        made += [Protein("decoy", decoys.stretch(rng, 30, 500), "decoy", half) for _ in range(len(own) // 20)]
         made += [
-            Protein("decoy", decoys.shuffled(rng, p.sequence), "decoy", half) for p in some(len(own) // 40)
+            Protein("decoy", decoys.stretch(rng, 30, 500), "decoy", half, real_parts=()) for _ in range(len(own) // 20)
         ]
+        made += [Protein("decoy", decoys.shuffled(rng, p.sequence), "decoy", half) for p in some(len(own) // 40)]
     return made
 
 
@@ -151,3 +161,14 @@ def structures(data: Path, share: float) -> list[Protein]:
         for name, label, sequence in rows
         if rng.random() < share
     ]
+
+
+def structure_alignments(data: Path) -> list[tuple[str, str, np.ndarray, np.ndarray]]:
+    """Two domains, and the positions in each that TM-align puts within 5 angstroms."""
+    alignments = []
+    with read_text(data / "scope/tmalign_train.tsv.gz") as file:
+        for row in csv.DictReader(file, delimiter="\t"):
+            steps = np.array([*"".join(kind * int(count) for count, kind in re.findall(r"(\d+)(\D)", row["cigar"]))])
+            first, second = ((np.cumsum(steps != other) - 1)[steps == "P"] for other in "ID")
+            alignments.append((row["id1"], row["id2"], first, second))
+    return alignments

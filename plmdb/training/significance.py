@@ -75,9 +75,7 @@ def _fit_pair_model(pairs: Pairs, true: NDArray[np.float64], false: NDArray[np.f
     kept = np.minimum(0.02 * np.exp(4 * (rough - np.quantile(rough[false > 0], 0.7))).clip(1), 1)
     negatives = np.flatnonzero((false > 0) & (rng.random(len(kept)) < kept))
     rows = np.r_[rng.choice(len(true), _POSITIVES, p=true / true.sum()), negatives]
-    weights = torch.tensor(
-        np.r_[np.full(_POSITIVES, 1 / _POSITIVES), false[negatives] / kept[negatives]]
-    ).float()
+    weights = torch.tensor(np.r_[np.full(_POSITIVES, 1 / _POSITIVES), false[negatives] / kept[negatives]]).float()
     labels = (torch.arange(len(rows)) < _POSITIVES).float()
     found, around = torch.from_numpy(pairs.evidence[rows]), torch.from_numpy(pairs.context[rows])
     typical = found[:_POSITIVES].mean(0)
@@ -100,13 +98,11 @@ def _fit_pair_model(pairs: Pairs, true: NDArray[np.float64], false: NDArray[np.f
         logits = (functional.softplus(outputs[:, :-1]) * found).sum(1) + outputs[:, -1]
         total = functional.binary_cross_entropy_with_logits(logits, labels, weights, reduction="sum")
         total = total + 2e-3 * (hidden.weight.square().sum() + output.weight.square().sum())
-        total.backward()  # type: ignore[no-untyped-call]
+        total.backward()
         return total
 
-    optimiser.step(loss)  # type: ignore[no-untyped-call]
-    return PairModel(
-        *(t.detach().numpy() for t in (hidden.weight.T, hidden.bias, output.weight.T, output.bias))
-    )
+    optimiser.step(loss)
+    return PairModel(*(t.detach().numpy() for t in (hidden.weight.T, hidden.bias, output.weight.T, output.bias)))
 
 
 def fit_tail(scores: NDArray[np.float64], stands_for: NDArray[np.float64]) -> Tail:
@@ -120,8 +116,7 @@ def fit_tail(scores: NDArray[np.float64], stands_for: NDArray[np.float64]) -> Ta
 
 def fit_significance(corpus: Corpus, own: Encoded, pairs: Pairs) -> Significance:
     homologous, same_fold = (
-        corpus.share(level, own.rows, own.rows)[pairs.queries, pairs.targets]
-        for level in ("superfamilies", "folds")
+        corpus.share(level, own.rows, own.rows)[pairs.queries, pairs.targets] for level in ("superfamilies", "folds")
     )
     # Each query counts once, however many relatives it has.
     true = sum(
@@ -132,6 +127,4 @@ def fit_significance(corpus: Corpus, own: Encoded, pairs: Pairs) -> Significance
     # Pfam misses domains, so two full-length proteins with no clan in common may still be homologs.
     is_full = corpus.kinds[own.rows] == "full-length"
     null = ~same_fold & ~(is_full[pairs.queries] & is_full[pairs.targets])
-    return Significance(
-        model, fit_tail(model(pairs.evidence[null], pairs.context[null]), pairs.stands_for[null])
-    )
+    return Significance(model, fit_tail(model(pairs.evidence[null], pairs.context[null]), pairs.stands_for[null]))

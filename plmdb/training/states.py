@@ -26,23 +26,16 @@ class StateCache:
     threads: int | None
 
     def _path(self, proteins: Sequence[bytes], what: object) -> Path:
-        return (
-            self.folder
-            / f"{self.model.weights[:16]}-{xxhash.xxh3_64_hexdigest(b' '.join(proteins))}-{what}.npy"
-        )
+        return self.folder / f"{self.model.weights[:16]}-{xxhash.xxh3_64_hexdigest(b' '.join(proteins))}-{what}.npy"
 
-    def states(
-        self, proteins: Sequence[bytes], layers: Sequence[int], with_means: bool = False
-    ) -> list[NDArray[Any]]:
+    def states(self, proteins: Sequence[bytes], layers: Sequence[int], with_means: bool = False) -> list[NDArray[Any]]:
         """Each layer's layer-normed states as [residue, feature]; then, if wanted, last-layer means."""
         paths = [self._path(proteins, what) for what in [*layers, *["means"] * with_means]]
         if not all(path.exists() for path in paths):
             self._embed(proteins, layers, with_means, paths)
         return [np.load(path, mmap_mode="r") for path in paths]
 
-    def _embed(
-        self, proteins: Sequence[bytes], layers: Sequence[int], with_means: bool, paths: list[Path]
-    ) -> None:
+    def _embed(self, proteins: Sequence[bytes], layers: Sequence[int], with_means: bool, paths: list[Path]) -> None:
         lengths = [len(protein) for protein in proteins]
         needed = sorted({*layers, *[self.encoder.depth] * with_means})
 

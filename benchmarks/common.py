@@ -1,0 +1,59 @@
+"""What the benchmarks share: their inputs, and a work folder that keeps embeddings between runs."""
+
+import argparse
+import json
+import logging
+import subprocess
+from collections import Counter
+from pathlib import Path
+
+import plmdb
+from plmdb.exchange.fasta import read_fasta
+from plmdb.options import DEFAULT_MODEL
+
+DEBIAN = Path("/usr/share/doc/mmseqs2/example-data")
+
+
+def read_proteins(path):
+    return {
+        name.decode(): sequence
+        for records in read_fasta(path, Counter())
+        for name, sequence in zip(records.ids, records.sequences, strict=True)
+    }
+
+
+def write_proteins(path, proteins):
+    Path(path).write_bytes(b"".join(b">%s\n%s\n" % (name.encode(), own) for name, own in proteins.items()))
+    return path
+
+
+def mmseqs(*words):
+    subprocess.run(["mmseqs", *map(str, words), "-v", "1"], check=True)
+
+
+class Work:
+    def __init__(self, folder, model):
+        self.folder, self.model = Path(folder), model
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def fasta(self, name, proteins):
+        return write_proteins(self.folder / f"{name}.fasta", proteins)
+
+    def search(self, name, query, target, **options):
+        table = self.folder / f"{name}-{self.model}.m8"
+        plmdb.easy_search(query, target, table, self.folder / "tmp", **{"model": self.model} | options)
+        return table
+
+
+def run(description, benchmarks):
+    """Run the functions that the command line names; each yields rows of figures."""
+    by_name = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in benchmarks}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("work", help="a folder for databases and tables")
+    parser.add_argument("names", nargs="*", help=f"some of {', '.join(by_name)} [all]")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    given = parser.parse_args()
+    logging.basicConfig(level=logging.WARNING)
+    for name in given.names or by_name:
+        for row in by_name[name](Work(given.work, given.model)):
+            print(json.dumps({"benchmark": name} | row, default=float), flush=True)

@@ -1,0 +1,36 @@
+"""Write the golden database of the current format version. Once a version is released, its copy never changes."""
+
+import sys
+from pathlib import Path
+
+import plmdb
+from plmdb.db.layer import FORMAT_VERSION
+
+PROTEINS = """\
+>ubiquitin human, residues 1-76
+MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG
+>nedd8 human, residues 1-76
+MLIKVKTLTGKEIEIDIEPTDKVERIKERVEEKEGIPPQQQRLIYSGKQMNDEKTAADYKILGGSVLHLVLALRGG
+>peptide
+MKV
+"""
+
+if __name__ == "__main__":
+    folder = Path(__file__).parent / f"golden-{FORMAT_VERSION}"
+    if folder.exists():
+        sys.exit(f"{folder} exists; remove it only if that version was never released")
+    folder.mkdir()
+    database, result, fasta, domains = (folder / name for name in ("DB", "result", "proteins.fasta", "domains.tsv"))
+    fasta.write_text(PROTEINS)
+    domains.write_text(
+        "".join(f"{name}\tPF00240\t3\t74\tCL0072\tubiquitin\tnan\tnan\n" for name in ("ubiquitin", "nedd8"))
+    )
+    plmdb.createdb(fasta, database)
+    plmdb.pfamannotate(database, source=domains)
+    plmdb.embeddb(database, model="esm2-8m")
+    plmdb.embeddb(database, model="esm2-8m", representation="mean")
+    plmdb.search(database, database, result)
+    columns = "query,target,theader,qaln,taln,evalue,predtm"
+    plmdb.convertalis(database, database, result, folder / "result.tsv", format_output=columns, format_mode=4)
+    for lock in folder.rglob(".*.lock"):
+        lock.unlink()

@@ -1,0 +1,86 @@
+import inspect
+import runpy
+import shlex
+import subprocess
+import sys
+from dataclasses import fields
+
+import numpy as np
+import pytest
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
+
+import plmdb
+from plmdb.cli.parser import command_parser, parse
+from plmdb.cli.table import COMMANDS
+from plmdb.exchange.cells import join_cells, number_cells, text_cells
+from plmdb.options import Options
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "plmdb", "search", "--help"], capture_output=True, text=True
+    )
+    assert "--max-seqs" in done.stdout
+    assert not any(name in done.stderr for name in ("numpy", "torch", "numba"))
+
+
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
+def test_the_example_parses_and_every_option_reaches_the_function(command):
+    assert parse([command.name, *shlex.split(command.example)])[0] == command
+    parameters = inspect.signature(getattr(plmdb, command.name.replace("-", "_"))).parameters
+    takes_options = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    known = {*parameters, *(["preset", *(field.name for field in fields(Options))] * takes_options)}
+    assert {action.dest for action in command_parser(command)._actions} - known <= {
+        "help",
+        "verbosity",
+        "debug",
+        "backtrace",
+    }
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("serach a b c", "did you mean search?"),
+        ("search a b c --max-seq 3", "did you mean --max-seqs?"),
+        ("search a b c -c 80", "from 0 to 1"),
+        ("easy-search a b c --format-output query,tagret", "'tagret' is not a column"),
+        ("createdb a", "required"),
+    ],
+)
+def test_usage_errors(cli, words, message):
+    assert message in cli.error(*words.split(), status=2)
+
+
+def test_a_missing_file_is_one_line(cli):
+    assert cli.error("easy-search", "a.fasta", "b.fasta", "out") == "plmdb: error: a.fasta: No such file or directory"
+
+
+def test_a_closed_pipe_is_silent(databases):
+    command = f"{sys.executable} -m plmdb easy-search T T - -e 1e4 -v 2 --format-output qseq,tseq | head -1"
+    done = subprocess.run(command, shell=True, capture_output=True, text=True)
+    assert (done.stdout.count("\n"), done.stderr) == (1, "")
+
+
+def test_man_pages_are_up_to_date():
+    pages = runpy.run_path(ROOT / "docs/make_man.py")["pages"]()
+    assert {path.name: path.read_text() for path in (ROOT / "man").iterdir()} == pages, "run: make man"
+
+
+@given(st.lists(st.tuples(st.integers(-(2**40), 2**40), st.floats(1e-299, 1e14), st.text()), min_size=1))
+def test_cells_print_as_python_does(rows):
+    whole, real, text = zip(*rows, strict=True)
+    text = [own.encode().replace(b"\n", b"") for own in text]
+    cells = [
+        number_cells(np.array(whole)),
+        number_cells(np.array(whole) / 1000, 3),
+        number_cells(np.array(real), 2, True),
+    ]
+    lines = join_cells([*cells, text_cells(text)]).split(b"\n")[:-1]
+    for line, number, value, own in zip(lines, whole, real, text, strict=True):
+        plain, fixed, scientific, last = line.split(b"\t")
+        assert (plain, fixed, last) == (b"%d" % number, b"%.3f" % (number / 1000), own.replace(b"\t", b" "))
+        assert scientific == b"%.2e" % float(scientific)
+        assert float(scientific) == pytest.approx(value, rel=0.0051, abs=0)
