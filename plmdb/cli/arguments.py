@@ -51,7 +51,12 @@ REPRESENTATION = argument(
     "--representation",
     help="our codes and vectors, or the papers' last-layer means [calibrated if the model has a calibration]",
 )
-GPU = argument("--gpu", type=_switch, metavar="0|1", help="embed on a GPU [if there is one]")
+GPU = argument(
+    "--gpu",
+    type=_switch,
+    metavar="0|1",
+    help="1 embeds and searches on a GPU, 0 on the CPU [embed on a GPU if there is one]",
+)
 EMBEDDING = [
     argument("--preset", choices=list(PRESETS), help="a paper's method, as a set of the options below"),
     MODEL,

@@ -1,5 +1,6 @@
 """The integer matrix product at the heart of embedding, scanning and aligning."""
 
+import ctypes
 import math
 from typing import Any
 
@@ -19,7 +20,7 @@ def aligned_zeros(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = (shape if isinstance(shape, int) else math.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(raw.data)) % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
 
 

@@ -13,7 +13,7 @@ from plmdb.models.catalogue import NAMED_MODELS, Model
 from plmdb.models.predictor import PairPredictor
 from plmdb.models.representation import CODE_NORM, CodeHead, Floats, VectorHead
 from plmdb.scoring.alignment import Residues, Scoring
-from plmdb.scoring.significance import PairModel, Tail
+from plmdb.scoring.significance import PairModel, Tail, VectorFloor
 
 VERSION = 1
 SHIPPED = Path(__file__).parent / "calibrations"
@@ -43,6 +43,7 @@ class Heads:
 class Significance:
     pair_model: PairModel
     tail: Tail
+    floor: VectorFloor
 
 
 @dataclass(frozen=True)

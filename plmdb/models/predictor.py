@@ -1,5 +1,6 @@
 """SS-predictors: the TM-score of two proteins from their vectors."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,12 +13,16 @@ from plmdb.models import records
 from plmdb.models.checkpoints import load_torch_file
 from plmdb.models.representation import Floats, sigmoid, unit
 
+Product = Callable[[Any, Any], Any]  # of two matrices, on the CPU or a GPU
+
 
 class Predictor(Protocol):
     @property
     def width(self) -> int: ...
 
-    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
+    def __call__(
+        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any], product: Product
+    ) -> Floats:
         """TM-scores as [query, target]."""
 
 
@@ -32,8 +37,10 @@ class BilinearPredictor:
     def width(self) -> int:
         return len(self.bias)
 
-    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
-        return sigmoid((queries @ self.weight.T + self.bias) @ targets.T)
+    def __call__(
+        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any], product: Product
+    ) -> Floats:
+        return sigmoid(product(queries @ self.weight.T + self.bias, targets.T))
 
 
 def pair_features(cosines: Any, first: Any, second: Any, lengths: Any, other_lengths: Any) -> Floats:
@@ -60,13 +67,15 @@ class PairPredictor:
     def width(self) -> int:
         return len(self.centre)
 
-    def __call__(self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any]) -> Floats:
+    def __call__(
+        self, queries: Floats, query_lengths: NDArray[Any], targets: Floats, lengths: NDArray[Any], product: Product
+    ) -> Floats:
         own, others = (unit((vectors - self.centre) / self.spread) for vectors in (queries, targets))
-        projected = others @ self.projection
+        projected = product(others, self.projection)
         logits = [
             np.maximum(pair_features(cosines, first, projected, length, lengths) @ self.hidden + self.hidden_bias, 0)
             @ self.output
-            for cosines, first, length in zip(own @ others.T, own @ self.projection, query_lengths, strict=True)
+            for cosines, first, length in zip(product(own, others.T), own @ self.projection, query_lengths, strict=True)
         ]
         return sigmoid(np.stack(logits) + self.output_bias)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 # A prior, not a fit: fewer than one unrelated pair in a thousand shares a Pfam clan.
 CLAN_LOG_ODDS = math.log(1000)
+VECTOR_UNIT = 5
 _STRONG_SCORE = 20.0
 
 
@@ -24,7 +25,7 @@ class Traits(NamedTuple):
 def evidence(scores: NDArray[Any], vector_scores: Floats) -> Floats:
     """`scores` count perfect matches; `vector_scores` is what `pair_scores` gives."""
     logs = np.log1p(scores)
-    return np.column_stack([logs, np.maximum(logs - math.log1p(_STRONG_SCORE), 0), vector_scores / 5]).astype(
+    return np.column_stack([logs, np.maximum(logs - math.log1p(_STRONG_SCORE), 0), vector_scores / VECTOR_UNIT]).astype(
         np.float32
     )
 
@@ -72,6 +73,17 @@ class Tail:
 
     def __call__(self, scores: NDArray[np.float64]) -> NDArray[np.float64]:
         return np.interp(scores, self.scores, self.log_shares) + self.slope * np.maximum(scores - self.scores[-1], 0)
+
+
+@dataclass(frozen=True)
+class VectorFloor:
+    """The vector score that nearly all homologs have whose pair score reaches each log share."""
+
+    log_shares: NDArray[np.float64]
+    scores: NDArray[np.float64]
+
+    def __call__(self, log_share: float) -> float:
+        return float(np.interp(log_share, self.log_shares, self.scores, right=-np.inf))
 
 
 def bits(log_evalues: NDArray[np.float64], query_length: int, residues: int) -> NDArray[np.float64]:

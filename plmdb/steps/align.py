@@ -38,7 +38,7 @@ class QueryAligner:
         return {"evalue": np.exp(log_evalues), "bits": scores}
 
     def _traced(self, probe: Probe, rows: NDArray[Any], by_letters: NDArray[np.bool_]) -> Columns:
-        aligner = self.scorer.scoring.aligner(probe.residues, self._options.mode)
+        aligner = probe.aligner.following(self.scorer.scoring.rules(self._options.mode))
         starts, lengths = self._targets.offsets[rows], self._targets.lengths(rows)
         is_copy = self.sides.identical(probe.row, rows)
         usual, copies, close = map(np.flatnonzero, (~is_copy & ~by_letters, is_copy, ~is_copy & by_letters))
@@ -102,8 +102,19 @@ class QueryAligner:
         return concatenate([part for hit in singles for part in (hit, *self._further(probe, hit))])
 
     def __call__(self, query: int, columns: Columns) -> Columns:
-        probe, candidates = self.scorer.probe(query), pair_columns(columns)
-        return self.report(probe, candidates, self.scorer.verdict(probe, candidates["target"]))
+        probe, candidates = self.scorer.probe(query), pair_columns(columns, "device_score")
+        known = candidates.pop("device_score", None)
+        return self.report(probe, candidates, self.scorer.verdict(probe, candidates["target"], known))
+
+    def scored_on_device(self, hits: Hits) -> Hits:
+        """A GPU needs many queries' pairs at once. Only the few tracebacks are left to the CPU."""
+        assert self.sides.device
+        own = (self.sides.query.sequences, hits.queries), (self._targets, hits.columns["target"])
+        starts = np.array([sequences.offsets[rows] for sequences, rows in own])
+        lengths = np.array([sequences.lengths(rows) for sequences, rows in own])
+        residues = self.scorer.queries, self.scorer.targets
+        scores = self.sides.device.local_scores(self.scorer.scoring, residues, starts, lengths)
+        return Hits(hits.first_query, hits.counts, hits.columns | {"device_score": scores})
 
 
 def scoring_name(sides: Sides) -> str:
@@ -138,10 +149,13 @@ def each_query(sides: Sides, batches: Iterable[Hits], work: Callable[[int, Colum
 
 
 def query_aligner(sides: Sides) -> QueryAligner:
-    return QueryAligner(sides, CodeScorer(sides) if scoring_name(sides) == "codes" else BlosumScorer(sides))
+    return QueryAligner(
+        sides, CodeScorer(sides, sides.options.evalue) if scoring_name(sides) == "codes" else BlosumScorer(sides)
+    )
 
 
 def align_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
     if scoring_name(sides) == "plmalign":
         return plmalign_hits(sides, batches)
-    return each_query(sides, batches, query_aligner(sides))
+    aligner = query_aligner(sides)
+    return each_query(sides, map(aligner.scored_on_device, batches) if sides.device else batches, aligner)

@@ -29,7 +29,7 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
     assert query.vectors
     target, heads = sides.target, sides.recipe.calibration.heads
     starts, lengths = target.sequences.offsets[members], target.sequences.lengths(members)
-    traces = scorer.scoring.aligner(query.residues).traces(scorer.targets, starts, lengths)
+    traces = query.aligner.traces(scorer.targets, starts, lengths)
     vectors = np.vstack([query.vectors.whole(0), target.embedding.whole(members)])
     weights = member_weights(vectors)
     residues = Residues(
@@ -39,6 +39,7 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
     return Probe(
         query.row,
         residues,
+        scorer.scoring.aligner(residues),
         profile_vectors(query.vectors, vectors, weights * covered, heads.vectors.rescaled),
         query.traits._replace(repetitiveness=np.float32(heads.repetitiveness(residues))),
     )
@@ -47,7 +48,7 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
 def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
     if scoring_name(sides) != "codes":
         raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
-    options, scorer = sides.options, CodeScorer(sides)
+    options, scorer = sides.options, CodeScorer(sides, max(sides.options.evalue, _INCLUSION_EVALUE))
     aligner, vectors, count = (QueryAligner(sides, scorer), sides.target.embedding.vectors, len(sides.target.sequences))
 
     def iterate(row: int, columns: Columns) -> Columns:

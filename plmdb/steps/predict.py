@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plmdb.errors import PlmdbError
 from plmdb.models.calibration import read_calibration, shipped_calibration
-from plmdb.models.predictor import BilinearPredictor, PairPredictor, Predictor, read_predictor
+from plmdb.models.predictor import BilinearPredictor, PairPredictor, Predictor, Product, read_predictor
 from plmdb.models.representation import Floats, unit
 from plmdb.parallel import ordered_map
 from plmdb.scoring.hits import Columns, Hits, take
@@ -49,6 +49,7 @@ class Comparer:
     def __init__(self, sides: Sides) -> None:
         self._query, self._target = sides.query, sides.target
         self._predictor = _find_predictor(sides)
+        self._product: Product = sides.device.product if sides.device else np.matmul
         self.measure = sides.options.similarity or "cosine"
         if self.measure in ("plmsearch", "tmscore") and not self._predictor:
             raise missing_predictor(sides.recipe.model.name)
@@ -56,7 +57,7 @@ class Comparer:
     def _tm_scores(self, queries: Floats, query_rows: Any, targets: Floats, rows: Any) -> Floats:
         assert self._predictor
         lengths = self._query.sequences.lengths(query_rows)
-        return self._predictor(queries, lengths, targets, self._target.sequences.lengths(rows))
+        return self._predictor(queries, lengths, targets, self._target.sequences.lengths(rows), self._product)
 
     def block(self, query_rows: NDArray[Any], rows: NDArray[Any], with_tm_score: bool = False) -> Columns:
         """Matrices of [query, target]."""
@@ -68,10 +69,12 @@ class Comparer:
             similarity = columns["tm_score"]
         elif self.measure == "euclidean":
             queries, targets = queries.astype(np.float64), targets.astype(np.float64)
-            squares = (queries**2).sum(axis=1)[:, None] + (targets**2).sum(axis=1) - 2 * queries @ targets.T
+            squares = (
+                (queries**2).sum(axis=1)[:, None] + (targets**2).sum(axis=1) - 2 * self._product(queries, targets.T)
+            )
             similarity = 1 / (1 + np.sqrt(squares.clip(0)))
         else:
-            similarity = unit(queries) @ unit(targets).T
+            similarity = self._product(unit(queries), unit(targets).T)
             if self.measure == "plmsearch":
                 similarity = np.where(similarity > _PAPER_SHORTCUT, similarity, similarity * columns["tm_score"])
         return columns | {"similarity": similarity.astype(np.float32)}

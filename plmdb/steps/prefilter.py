@@ -29,11 +29,14 @@ class _Calibrated:
         self._queries, self._targets = sides.query.embedding.vectors, sides.target.embedding.vectors
         self.costs = np.diff(self._queries.offsets)
         self.block = len(sides.target.sequences)
-        if self.costs.sum() <= _VECTORS_PER_BATCH:  # one batch: give each thread a part of the targets
+        self._nearest = sides.device.nearest if sides.device else nearest
+        if (
+            self.costs.sum() <= _VECTORS_PER_BATCH and not sides.device
+        ):  # one batch: give each thread a part of the targets
             self.block = -(-self.block // (sides.options.threads or usable_cores()))
 
     def nearest(self, queries: range, start: int, stop: int, count: int) -> list[Neighbours]:
-        return nearest(self._queries.part(queries.start, queries.stop), self._targets, start, stop, count)
+        return self._nearest(self._queries.part(queries.start, queries.stop), self._targets, start, stop, count)
 
     def scores(self, query: int, rows: NDArray[np.int64]) -> NDArray[np.float32]:
         return pair_scores(self._queries.part(query, query + 1), self._targets, rows)[:, 1]
@@ -115,7 +118,7 @@ class _Prefilter:
 
         ahead, behind = itertools.tee(ordered_map(with_partners, batches, self._options.threads))
         jobs = ((queries, start) for queries, partners in ahead if needs_scan(partners) for start in starts)
-        scanned = ordered_map(scan, jobs, self._options.threads)
+        scanned = ordered_map(scan, jobs, 1 if self._sides.device else self._options.threads)
         for queries, partners in behind:
             near: list[Neighbours | None] = [None] * len(queries)
             for part in itertools.islice(scanned, len(starts) * needs_scan(partners)):

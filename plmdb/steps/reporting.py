@@ -10,10 +10,10 @@ from plmdb.scoring.alignment import Traces
 from plmdb.scoring.hits import PAIR_COLUMNS, Columns, take
 
 
-def pair_columns(columns: Columns) -> Columns:
+def pair_columns(columns: Columns, *also: str) -> Columns:
     """Each target once, with what is known about the pair but not about an earlier alignment."""
     first = np.sort(np.unique(columns["target"], return_index=True)[1])
-    return take({name: columns[name] for name in PAIR_COLUMNS if name in columns}, first)
+    return take({name: columns[name] for name in (*PAIR_COLUMNS, *also) if name in columns}, first)
 
 
 def trace_columns(traces: Traces, unit: float) -> Columns:

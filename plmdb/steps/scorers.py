@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.models.representation import CODE_NORM
-from plmdb.scoring.alignment import BLOSUM62, Residues, Scoring
+from plmdb.scoring.alignment import BLOSUM62, Aligner, Residues, Scoring
 from plmdb.scoring.blosum import close_homologs, karlin_altschul
 from plmdb.scoring.neighbours import Vectors, pair_scores
 from plmdb.scoring.significance import CLAN_LOG_ODDS, context, evidence
@@ -15,6 +15,8 @@ from plmdb.steps.sides import Sides
 
 LogEvalues = NDArray[np.float64]
 _CHANCE_VECTOR_SCORE = 3.0
+_NEAR_SHARE = 1e-3  # a pair that the codes rank below this share of unrelated ones is no close homolog
+_SIMPLE_WEIGHT = 0.7  # of the usual weight
 _LETTERS_PER_MATCH = 6  # BLOSUM62 points per unit of code score; ordinary homologs reach it only as near copies
 
 
@@ -23,6 +25,7 @@ class Probe(NamedTuple):
 
     row: int
     residues: Residues
+    aligner: Aligner  # local
     vectors: Vectors | None = None
     traits: Any = None
 
@@ -35,13 +38,15 @@ class Verdict(NamedTuple):
 
 
 class Scorer(Protocol):
+    queries: Residues
     targets: Residues
     scoring: Scoring
     unit: int  # of a raw score
 
     def probe(self, query: int) -> Probe: ...
 
-    def verdict(self, probe: Probe, rows: NDArray[Any]) -> Verdict: ...
+    def verdict(self, probe: Probe, rows: NDArray[Any], known: NDArray[Any] | None = None) -> Verdict:
+        """`known` holds the pairs' local scores, if a GPU has computed them."""
 
     def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
         """The log E-values of further alignments, which must stand on their own scores."""
@@ -49,9 +54,7 @@ class Scorer(Protocol):
 
 def _scores(sides: Sides, scorer: Scorer, probe: Probe, rows: NDArray[Any]) -> NDArray[np.int64]:
     sequences = sides.target.sequences
-    return scorer.scoring.aligner(probe.residues).scores(
-        scorer.targets, sequences.offsets[rows], sequences.lengths(rows)
-    )
+    return probe.aligner.scores(scorer.targets, sequences.offsets[rows], sequences.lengths(rows))
 
 
 class BlosumScorer:
@@ -59,13 +62,15 @@ class BlosumScorer:
 
     def __init__(self, sides: Sides) -> None:
         self._sides, self.targets = sides, Residues.plain(sides.target.sequences.residues)
-        self.scoring = BLOSUM62
+        self.scoring, self.queries = BLOSUM62, Residues.plain(sides.query.sequences.residues)
 
     def probe(self, query: int) -> Probe:
-        return Probe(query, Residues.plain(self._sides.query.sequences.letters(query)))
+        residues = self.queries.part(*self._sides.query.sequences.offsets[query : query + 2])
+        return Probe(query, residues, BLOSUM62.aligner(residues))
 
-    def verdict(self, probe: Probe, rows: NDArray[Any]) -> Verdict:
-        return Verdict(self.further_log_evalues(probe, rows, _scores(self._sides, self, probe, rows)))
+    def verdict(self, probe: Probe, rows: NDArray[Any], known: NDArray[Any] | None = None) -> Verdict:
+        scores = _scores(self._sides, self, probe, rows) if known is None else known
+        return Verdict(self.further_log_evalues(probe, rows, scores))
 
     def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
         return karlin_altschul(
@@ -76,14 +81,20 @@ class BlosumScorer:
 class CodeScorer:
     unit = CODE_NORM**2
 
-    def __init__(self, sides: Sides) -> None:
+    def __init__(self, sides: Sides, evalue: float) -> None:
+        """`evalue` is the largest that will be looked at."""
         self._sides, self._calibration, self.targets = sides, sides.recipe.calibration, sides.target.coded
-        self.scoring = self._calibration.heads.scoring
+        self.scoring, self.queries = self._calibration.heads.scoring, sides.query.coded
+        proteins = len(sides.target.sequences)
+        self._floor = self._calibration.significance.floor(math.log(max(evalue, 1e-300) / proteins))
+        self._log_near = math.log(_NEAR_SHARE * proteins)
+        self._simple_weight = _SIMPLE_WEIGHT * self._calibration.heads.vectors.usual_weight
 
     def probe(self, query: int) -> Probe:
         side = self._sides.query
-        residues = side.coded.part(*side.sequences.offsets[query : query + 2])
-        return Probe(query, residues, side.embedding.vectors.part(query, query + 1), side.traits(query))
+        residues = self.queries.part(*side.sequences.offsets[query : query + 2])
+        vectors = side.embedding.vectors.part(query, query + 1)
+        return Probe(query, residues, self.scoring.aligner(residues), vectors, side.traits(query))
 
     def _fused(
         self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any], vector_scores: Any, bonus: Any = 0
@@ -93,23 +104,33 @@ class CodeScorer:
         log_odds = significance.pair_model(evidence(scores / self.unit, vector_scores), around) + bonus
         return significance.tail(log_odds) + math.log(len(target.sequences))
 
-    def verdict(self, probe: Probe, rows: NDArray[Any]) -> Verdict:
+    def verdict(self, probe: Probe, rows: NDArray[Any], known: NDArray[Any] | None = None) -> Verdict:
+        """Pairs whose vectors leave no hope of a reported E-value are not aligned, and get an infinite one."""
         assert probe.vectors
-        query, target, bonus = self._sides.query, self._sides.target, 0
+        query, target, shares_clan = self._sides.query, self._sides.target, np.zeros(len(rows), bool)
         if query.domains and target.domains and self._sides.options.candidates != "vectors":
-            bonus = CLAN_LOG_ODDS * target.domains.share_a_clan(query.domains[probe.row], rows)  # type: ignore[assignment]
+            shares_clan = target.domains.share_a_clan(query.domains[probe.row], rows)
         vector_scores = pair_scores(probe.vectors, target.embedding.vectors, rows)
-        scores = _scores(self._sides, self, probe, rows)
-        fused = self._fused(probe, rows, scores, vector_scores, bonus)
-        sequences = target.sequences
+        # The vectors say little about proteins that are largely simple stretches.
+        is_simple = np.minimum(probe.traits.weight, target.traits(rows).weight) < self._simple_weight
+        exempt = is_simple | self._sides.identical(probe.row, rows)
+        hopeful = np.flatnonzero((vector_scores[:, 1] >= self._floor) | shares_clan | exempt)
+        scores, log_evalues = np.zeros(len(rows), np.int64), np.full(len(rows), np.inf)
+        scores[hopeful] = _scores(self._sides, self, probe, rows[hopeful]) if known is None else known[hopeful]
+        bonus = CLAN_LOG_ODDS * shares_clan[hopeful]
+        log_evalues[hopeful] = self._fused(probe, rows[hopeful], scores[hopeful], vector_scores[hopeful], bonus)
+
+        near = np.flatnonzero((log_evalues < self._log_near) | exempt)
+        sequences, by_letters = target.sequences, np.zeros(len(rows), bool)
+        starts, lengths = sequences.offsets[rows[near]], sequences.lengths(rows[near])
         letter_scores, close = close_homologs(
-            probe.residues.letters, sequences.residues, sequences.offsets[rows], sequences.lengths(rows), len(sequences)
+            probe.residues.letters, sequences.residues, starts, lengths, len(sequences)
         )
         # Far from significance, the letters' E-value would only add noise to the order.
-        is_close = close < np.minimum(fused, 0)
-        return Verdict(
-            np.where(is_close, close, fused), is_close & (letter_scores > _LETTERS_PER_MATCH * scores / self.unit)
-        )
+        wins = close < np.minimum(log_evalues[near], 0)
+        log_evalues[near[wins]] = close[wins]
+        by_letters[near] = wins & (letter_scores > _LETTERS_PER_MATCH * scores[near] / self.unit)
+        return Verdict(log_evalues, by_letters)
 
     def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
         return self._fused(probe, rows, scores, np.full((len(rows), 2), _CHANCE_VECTOR_SCORE))

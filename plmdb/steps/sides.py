@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,10 +14,14 @@ from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
 from plmdb.models.catalogue import find_model
+from plmdb.models.encoders import choose_device
 from plmdb.options import DEFAULT_MODEL, Options
 from plmdb.scoring.alignment import Residues
 from plmdb.scoring.significance import Traits
 from plmdb.steps.embed import new_recipe, usual_representation, write_embedding
+
+if TYPE_CHECKING:
+    from plmdb.scoring.device import Device
 
 
 def choose_embedding(present: Sequence[Embedding], options: Options) -> Embedding | None:
@@ -77,6 +81,16 @@ class Sides:
     @property
     def recipe(self) -> Recipe:
         return self.target.embedding.recipe
+
+    @cached_property
+    def device(self) -> "Device | None":
+        """The kernels are quick and torch is slow to load, so only --gpu 1 moves the search itself."""
+        if not self.options.gpu:
+            return None
+        name = choose_device(True)
+        from plmdb.scoring.device import Device
+
+        return Device.named(name)
 
     def identical(self, query: int, rows: NDArray[Any]) -> NDArray[np.bool_]:
         return self.target.sequences.digests[rows] == self.query.sequences.digests[query]

@@ -33,6 +33,7 @@ _TRACED_PAIRS = 250
 _LOOK_ALIKES = 40
 _SHARPNESS = 12
 _REAL_WEIGHT = 0.9
+_LEADER = 22
 
 
 class _Batches:
@@ -149,6 +150,9 @@ def _residues_for_weights(
             every = 4 if protein.kind == "domain" else 1
             chosen.append(own[::every])
             labels.append(protein.is_real()[::every])
+            if protein.kind == "made":  # signal peptides and tags are short, and would hardly count
+                chosen += [own[:_LEADER]] * 12
+                labels += [protein.is_real()[:_LEADER]] * 12
     return torch.cat(chosen), torch.from_numpy(np.concatenate(labels)).float()
 
 

@@ -12,11 +12,12 @@ from plmdb.models.representation import CODE_NORM, Floats
 from plmdb.parallel import ordered_map
 from plmdb.scoring.alignment import Residues, Scoring
 from plmdb.scoring.neighbours import Vectors, pair_scores
-from plmdb.scoring.significance import PairModel, Tail, Traits, context, evidence
+from plmdb.scoring.significance import VECTOR_UNIT, PairModel, Tail, Traits, VectorFloor, context, evidence
 from plmdb.training.corpus import Corpus, Rows
 
 _NEAREST, _RANDOM = 120, 15
 _HIDDEN = 8
+_MISSED_SHARE = 0.001
 _POSITIVES = 20_000
 _FEWEST_IN_TAIL = 60  # hits; each pair counts from both sides
 
@@ -114,6 +115,16 @@ def fit_tail(scores: NDArray[np.float64], stands_for: NDArray[np.float64]) -> Ta
     return Tail(at_knots, log_shares, float(np.polyfit(at_knots[last], log_shares[last], 1)[0]))
 
 
+def _fit_floor(log_shares: NDArray[np.float64], vector_scores: Floats, true: NDArray[np.float64]) -> VectorFloor:
+    knots = np.log([1e-6, 1e-5, 1e-4, 1e-3])
+    reached = [(true > 0) & (log_shares <= knot) for knot in knots]
+    floors = [
+        np.quantile(vector_scores[own], _MISSED_SHARE, weights=true[own], method="inverted_cdf") if own.any() else 0
+        for own in reached
+    ]
+    return VectorFloor(knots, np.array(floors, np.float64))
+
+
 def fit_significance(corpus: Corpus, own: Encoded, pairs: Pairs) -> Significance:
     homologous, same_fold = (
         corpus.share(level, own.rows, own.rows)[pairs.queries, pairs.targets] for level in ("superfamilies", "folds")
@@ -127,4 +138,7 @@ def fit_significance(corpus: Corpus, own: Encoded, pairs: Pairs) -> Significance
     # Pfam misses domains, so two full-length proteins with no clan in common may still be homologs.
     is_full = corpus.kinds[own.rows] == "full-length"
     null = ~same_fold & ~(is_full[pairs.queries] & is_full[pairs.targets])
-    return Significance(model, fit_tail(model(pairs.evidence[null], pairs.context[null]), pairs.stands_for[null]))
+    scores = model(pairs.evidence, pairs.context)
+    tail = fit_tail(scores[null], pairs.stands_for[null])
+    best_vector_scores = pairs.evidence[:, -1] * VECTOR_UNIT
+    return Significance(model, tail, _fit_floor(tail(scores), best_vector_scores, true * pairs.stands_for))

@@ -1,0 +1,264 @@
+"""Time every step beside its peers, on the same threads. A ratio above 1 means that plmdb is faster."""
+
+import gzip
+import itertools
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+
+import plmdb
+from benchmarks import peers
+from benchmarks.common import DEBIAN, mmseqs, read_proteins, run
+from benchmarks.measures import DATA
+from benchmarks.timing import THREADS, bandwidth_limit, both_ways, held_to_avx2, int8_limit, process, seconds
+from plmdb.db.results import Result, write_result
+from plmdb.exchange.table import Layout, Table
+from plmdb.models.catalogue import find_model, locate
+from plmdb.models.checkpoints import read_esm
+from plmdb.options import Options
+from plmdb.parallel import ordered_map
+from plmdb.scoring.hits import Hits, take
+from plmdb.scoring.neighbours import Vectors, best_of, nearest
+from plmdb.steps.embed import new_recipe
+from plmdb.steps.sides import Sides
+
+SCOPE = DATA / "scope/test.fasta"
+_EMBED = """
+import shutil, sys, time, plmdb
+for _ in range(3):
+    shutil.rmtree(sys.argv[2], ignore_errors=True)
+    plmdb.createdb(sys.argv[1], sys.argv[2])
+    started = time.perf_counter()
+    plmdb.embeddb(sys.argv[2], model=sys.argv[3], representation=sys.argv[4], threads=int(sys.argv[5]))
+    print(time.perf_counter() - started)
+"""
+
+
+def _ratio(theirs, ours):
+    return round(min(theirs) / ours, 2)
+
+
+def embeddb(work):
+    """Residues a second. Ours is the whole command on a warm process; the peers only run their forward pass."""
+    model, proteins = find_model(work.model), read_proteins(DEBIAN / "QUERY.fasta.gz")
+    long = {name: own for name, own in proteins.items() if 450 < len(own) < 700}
+    sets = {"short": dict(list(read_proteins(SCOPE).items())[::70]), "long": dict(list(long.items())[:10])}
+    theirs = {name: {} for name in sets}
+    for peer, embed in peers.embedders(locate(model), work.folder / f"{model.name}.onnx", THREADS):
+        embed([b"MKVLE" * 30] * THREADS)
+        for name, own in sets.items():
+            theirs[name][peer] = seconds(embed, list(own.values()), repeats=1)
+    shape, depth = read_esm(locate(model)).shape, new_recipe(model, None).calibration.layers.max()
+    for name, own in sets.items():
+        fasta, residues = work.fasta(name, own), sum(map(len, own.values()))
+
+        def ours(representation="calibrated", threads=THREADS, env=None, fasta=fasta):
+            words = [
+                sys.executable,
+                "-c",
+                _EMBED,
+                fasta,
+                work.folder / "timed",
+                work.model,
+                representation,
+                str(threads),
+            ]
+            return min(map(float, subprocess.check_output(words, env=env).split()))
+
+        times = {
+            "default": ours(),
+            "all layers": ours("mean"),
+            "AVX2": ours(env=held_to_avx2()),
+            "1 thread": ours(threads=1),
+        }
+        database = work.folder / "timed"
+        cli = process(sys.executable, "-m", "plmdb", "embeddb", database, "--model", work.model,
+                      fresh=lambda d=database, f=fasta: (shutil.rmtree(d), plmdb.createdb(f, d)), repeats=1)  # fmt: skip
+        products = residues * depth * shape.width * (4 * shape.width + 2 * shape.inner_width)
+        yield {
+            "set": name,
+            "residues": residues,
+            "per_second": {key: round(residues / time) for key, time in (times | theirs[name]).items()},
+            "ratio": {key: _ratio(theirs[name].values(), time) for key, time in times.items() if key != "1 thread"},
+            "threads_gain": round(times["1 thread"] / times["default"], 2),
+            "share_of_int8_limit": round(products / times["default"] / int8_limit(), 2),
+            "cli": cli,
+        }
+
+
+def scan(work):
+    """The exact top 300 of a million random vectors."""
+    rng = np.random.default_rng(0)
+    targets, queries = (rng.standard_normal((count, 256), np.float32) for count in (1_000_000, 1000))
+    packed, edges = (
+        Vectors.quantised(targets, np.arange(len(targets) + 1)),
+        np.linspace(0, len(targets), THREADS + 1, dtype=int),
+    )
+
+    def ours(own):
+        own = Vectors.quantised(own, np.arange(len(own) + 1))
+        parts = ordered_map(lambda part: nearest(own, packed, *part, 300), itertools.pairwise(edges), THREADS)
+        return [best_of(found, 300) for found in zip(*parts, strict=True)]
+
+    scanners = {"plmdb": ours} | dict(peers.scanners(targets, 300, THREADS))
+    for count in (1, 1000):
+        times = {name: seconds(own, queries[:count], repeats=8 if count == 1 else 2) for name, own in scanners.items()}
+        own = times.pop("plmdb")
+        limit = packed.values.size * max(1 / bandwidth_limit(), count / int8_limit())
+        yield {"queries": count, "seconds": round(own, 4), "peers": {name: round(time, 4) for name, time in times.items()},
+               "ratio": _ratio(times.values(), own), "share_of_limit": round(limit / own, 2)}  # fmt: skip
+
+
+def _built(work):
+    """Embedded databases. Debian's 20,000 get the 8M model: the search itself is the same for every model."""
+    sets = {
+        "scope": (SCOPE, SCOPE, work.model),
+        "debian": (DEBIAN / "QUERY.fasta.gz", DEBIAN / "DB.fasta.gz", "esm2-8m"),
+    }
+    for name, (*fastas, model) in sets.items():
+        databases = [work.folder / f"{name}-{fasta.name}-{model}" for fasta in fastas]
+        for fasta, database in zip(fastas, databases, strict=True):
+            plmdb.createdb(fasta, database)
+            plmdb.embeddb(database, model=model)
+        yield name, fastas, databases
+
+
+def steps(work):
+    """prefilter, predict and align as commands, and the alignment against a BLAS product and a plain loop."""
+    for name, _, databases in _built(work):
+        pref, pred, aln = (work.folder / f"{name}-{step}" for step in ("pref", "pred", "aln"))
+        row = {"prefilter": both_ways("prefilter", *databases, pref, output=pref, repeats=1)}
+        row["predict"] = both_ways("predict", *databases, pref, pred, output=pred, repeats=1)
+        row["align"] = both_ways("align", *databases, pred, aln, output=aln, repeats=1)
+        sides = Sides.open(*databases, Options()).embedded()
+        queries, targets, scoring = (
+            sides.query.sequences,
+            sides.target.sequences,
+            sides.recipe.calibration.heads.scoring,
+        )
+        pairs = [own for hits in Result.open(pref, queries, targets).batches(2**20) for own in hits.per_query()]
+        cells = np.array([len(queries[query]) * targets.lengths(own["target"]).sum() for query, own in pairs])
+        floats = sides.target.coded.codes.astype(np.float32)
+
+        def theirs(pair, sides=sides, floats=floats, scoring=scoring):
+            own = sides.query.coded.part(*sides.query.sequences.offsets[pair[0] : pair[0] + 2]).codes.astype(np.float32)
+            offsets = sides.target.sequences.offsets
+            return peers.blas_and_loop(own, [floats[offsets[r] : offsets[r + 1]] for r in pair[1]["target"]], scoring)
+
+        theirs(pairs[0])
+        peer = cells[::25].sum() / seconds(
+            lambda some: list(ordered_map(theirs, some, THREADS)), pairs[::25], repeats=1
+        )
+        ours = cells.sum() / row["align"]["api_seconds"]
+        yield {"set": name, **row, "gigacells_per_second": round(ours / 1e9, 2), "peer": round(peer / 1e9, 2),
+               "ratio": round(ours / peer, 1), "share_of_int8_limit": round(ours * floats.shape[1] / int8_limit(), 2)}  # fmt: skip
+
+
+def search(work):
+    for name, fastas, databases in _built(work):
+        folder, result = work.folder / "mmseqs-search", work.folder / f"{name}-search"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        for side, fasta in zip("QT", fastas, strict=True):
+            mmseqs("createdb", fasta, folder / side)
+        words = [folder / part for part in ("Q", "T", "aln", "tmp")]
+        theirs = process("mmseqs", "search", *words, "-s", 7.5, "-a", "--threads", THREADS, repeats=1)
+        ours = both_ways("search", *databases, result, output=result)
+        size = sum(file.stat().st_size for file in databases[1].rglob("*"))
+        residues = sum(map(len, read_proteins(fastas[1]).values()))
+        yield {"set": name, **ours, "mmseqs": theirs, "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
+               "bytes_per_residue": round(size / residues, 1)}  # fmt: skip
+
+
+def createdb(work):
+    """Debian's 20,000 proteins, once and fifty times over under new ids."""
+    text = gzip.decompress((DEBIAN / "DB.fasta.gz").read_bytes())
+    for copies in (1, 50):
+        fasta, database = work.folder / "many.fasta", work.folder / "many"
+        with fasta.open("wb") as file:
+            file.writelines(text.replace(b"|", b"|%d_" % copy) for copy in range(copies))
+        ours = both_ways("createdb", fasta, database, output=database)
+        theirs = process("mmseqs", "createdb", fasta, work.folder / "many-mmseqs")
+        yield {
+            "proteins": 20_000 * copies,
+            **ours,
+            "mmseqs": theirs,
+            "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
+        }
+
+
+def _write_for_mmseqs(path, table, batches):
+    """The same hits as an MMseqs2 alignment database. Its positions count from 0."""
+    with path.open("wb") as data, open(f"{path}.index", "w") as index:
+        for hits in batches:
+            shifted = {
+                name: own - 1 if name.endswith(("_start", "_end")) else own for name, own in hits.columns.items()
+            }
+            lines = table.text(Hits(hits.first_query, hits.counts, shifted)).splitlines(keepends=True)
+            keyed = (b"%d\t%s" % pair for pair in zip(hits.columns["target"].tolist(), lines, strict=True))
+            for query, count in zip(hits.query_rows, hits.counts, strict=True):
+                index.write(
+                    f"{query}\t{data.tell()}\t{data.write(b''.join(itertools.islice(keyed, count)) + bytes(1))}\n"
+                )
+    path.with_suffix(".dbtype").write_bytes((5).to_bytes(4, "little"))
+
+
+def convertalis(work):
+    """SCOPe40-test's hits, once and eight times over."""
+    _, _, (database, _) = next(_built(work))
+    plmdb.search(database, database, work.folder / "every", evalue=10_000)
+    mmseqs("createdb", SCOPE, work.folder / "scope-mmseqs", "--shuffle", 0)
+    sequences = Sides.open(database, database, Options()).query.sequences
+    table = Table(
+        sequences, sequences, Layout.of("bits,fident,evalue,qstart,qend,qlen,tstart,tend,tlen,cigar", 0, "mmseqs")
+    )
+    for copies in (1, 8):
+        batches = [
+            Hits(
+                hits.first_query, hits.counts * copies, take(hits.columns, np.arange(hits.counts.sum()).repeat(copies))
+            )
+            for hits in Result.open(work.folder / "every", sequences, sequences).batches(2**14)
+        ]
+        write_result(work.folder / "repeated", f"{copies} copies", sequences, sequences, batches)
+        _write_for_mmseqs(work.folder / "repeated-mmseqs", table, batches)
+        ours = both_ways("convertalis", database, database, work.folder / "repeated", work.folder / "out.m8")
+        paths = [work.folder / name for name in ("scope-mmseqs", "scope-mmseqs", "repeated-mmseqs", "out.m8")]
+        theirs = process("mmseqs", "convertalis", *paths, "--threads", THREADS)
+        yield {"hits": sum(hits.counts.sum() for hits in batches), **ours, "mmseqs": theirs,
+               "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"])}  # fmt: skip
+
+
+def pfamannotate(work):
+    """Both read the same pressed models."""
+    models, fasta, database = work.folder / "Pfam.hmm", DATA / "pfam/reference/input.fasta", work.folder / "pfam-timed"
+    models.write_bytes(gzip.decompress((DATA / "pfam/Pfam-subset.hmm.gz").read_bytes()))
+    subprocess.run(["hmmpress", "-f", models], check=True, stdout=subprocess.DEVNULL)
+    theirs = process("hmmscan", "--cut_ga", "--cpu", THREADS, "--noali", models, fasta)
+    for hmm in (models, DATA / "pfam/Pfam-subset.hmm.gz"):
+        ours = process(sys.executable, "-m", "plmdb", "pfamannotate", database, "--hmm", hmm, "--clans", DATA / "pfam/Pfam-subset.hmm.dat",
+                       fresh=lambda: (shutil.rmtree(database, ignore_errors=True), plmdb.createdb(fasta, database)))  # fmt: skip
+        yield {
+            "models": hmm.name,
+            "cli": ours,
+            "hmmscan": theirs,
+            "ratio": _ratio([theirs["seconds"]], ours["seconds"]),
+        }
+
+
+def one_query(work):
+    """From process start to table, against importing transformers and embedding the query."""
+    _, _, (database, _) = next(_built(work))
+    protein = next(own for own in read_proteins(DEBIAN / "QUERY.fasta.gz").values() if 295 < len(own) < 305)
+    ours = both_ways("easy-search", work.fasta("one", {"query": protein}), database, work.folder / "out.m8", repeats=3)
+    script = (
+        "import sys, torch, transformers as t; torch.set_grad_enabled(False); "
+        "t.EsmModel.from_pretrained(sys.argv[1])(**t.EsmTokenizer.from_pretrained(sys.argv[1])(sys.argv[2], return_tensors='pt'))"
+    )
+    theirs = process(sys.executable, "-c", script, find_model(work.model).source, protein.decode(), repeats=3)
+    yield {**ours, "transformers": theirs, "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"])}
+
+
+if __name__ == "__main__":
+    run(__doc__, [embeddb, scan, steps, search, createdb, convertalis, pfamannotate, one_query])
