@@ -13,8 +13,7 @@ from benchmarks import peers
 from benchmarks.common import DEBIAN, mmseqs, read_proteins, run
 from benchmarks.measures import DATA
 from benchmarks.timing import THREADS, bandwidth_limit, both_ways, held_to_avx2, int8_limit, process, seconds
-from plmdb.db.results import Result, write_result
-from plmdb.exchange.table import Layout, Table
+from plmdb.db.results import Result, derive_result
 from plmdb.models.catalogue import find_model, locate
 from plmdb.models.checkpoints import read_esm
 from plmdb.options import Options
@@ -74,8 +73,17 @@ def embeddb(work):
             "1 thread": ours(threads=1),
         }
         database = work.folder / "timed"
-        cli = process(sys.executable, "-m", "plmdb", "embeddb", database, "--model", work.model,
-                      fresh=lambda d=database, f=fasta: (shutil.rmtree(d), plmdb.createdb(f, d)), repeats=1)  # fmt: skip
+        cli = process(
+            sys.executable,
+            "-m",
+            "plmdb",
+            "embeddb",
+            database,
+            "--model",
+            work.model,
+            fresh=lambda d=database, f=fasta: (shutil.rmtree(d), plmdb.createdb(f, d)),
+            repeats=1,
+        )
         products = residues * depth * shape.width * (4 * shape.width + 2 * shape.inner_width)
         yield {
             "set": name,
@@ -107,8 +115,13 @@ def scan(work):
         times = {name: seconds(own, queries[:count], repeats=8 if count == 1 else 2) for name, own in scanners.items()}
         own = times.pop("plmdb")
         limit = packed.values.size * max(1 / bandwidth_limit(), count / int8_limit())
-        yield {"queries": count, "seconds": round(own, 4), "peers": {name: round(time, 4) for name, time in times.items()},
-               "ratio": _ratio(times.values(), own), "share_of_limit": round(limit / own, 2)}  # fmt: skip
+        yield {
+            "queries": count,
+            "seconds": round(own, 4),
+            "peers": {name: round(time, 4) for name, time in times.items()},
+            "ratio": _ratio(times.values(), own),
+            "share_of_limit": round(limit / own, 2),
+        }
 
 
 def _built(work):
@@ -152,8 +165,14 @@ def steps(work):
             lambda some: list(ordered_map(theirs, some, THREADS)), pairs[::25], repeats=1
         )
         ours = cells.sum() / row["align"]["api_seconds"]
-        yield {"set": name, **row, "gigacells_per_second": round(ours / 1e9, 2), "peer": round(peer / 1e9, 2),
-               "ratio": round(ours / peer, 1), "share_of_int8_limit": round(ours * floats.shape[1] / int8_limit(), 2)}  # fmt: skip
+        yield {
+            "set": name,
+            **row,
+            "gigacells_per_second": round(ours / 1e9, 2),
+            "peer": round(peer / 1e9, 2),
+            "ratio": round(ours / peer, 1),
+            "share_of_int8_limit": round(ours * floats.shape[1] / int8_limit(), 2),
+        }
 
 
 def search(work):
@@ -168,8 +187,13 @@ def search(work):
         ours = both_ways("search", *databases, result, output=result)
         size = sum(file.stat().st_size for file in databases[1].rglob("*"))
         residues = sum(map(len, read_proteins(fastas[1]).values()))
-        yield {"set": name, **ours, "mmseqs": theirs, "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
-               "bytes_per_residue": round(size / residues, 1)}  # fmt: skip
+        yield {
+            "set": name,
+            **ours,
+            "mmseqs": theirs,
+            "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
+            "bytes_per_residue": round(size / residues, 1),
+        }
 
 
 def createdb(work):
@@ -189,45 +213,31 @@ def createdb(work):
         }
 
 
-def _write_for_mmseqs(path, table, batches):
-    """The same hits as an MMseqs2 alignment database. Its positions count from 0."""
-    with path.open("wb") as data, open(f"{path}.index", "w") as index:
-        for hits in batches:
-            shifted = {
-                name: own - 1 if name.endswith(("_start", "_end")) else own for name, own in hits.columns.items()
-            }
-            lines = table.text(Hits(hits.first_query, hits.counts, shifted)).splitlines(keepends=True)
-            keyed = (b"%d\t%s" % pair for pair in zip(hits.columns["target"].tolist(), lines, strict=True))
-            for query, count in zip(hits.query_rows, hits.counts, strict=True):
-                index.write(
-                    f"{query}\t{data.tell()}\t{data.write(b''.join(itertools.islice(keyed, count)) + bytes(1))}\n"
-                )
-    path.with_suffix(".dbtype").write_bytes((5).to_bytes(4, "little"))
-
-
 def convertalis(work):
     """SCOPe40-test's hits, once and eight times over."""
     _, _, (database, _) = next(_built(work))
     plmdb.search(database, database, work.folder / "every", evalue=10_000)
-    mmseqs("createdb", SCOPE, work.folder / "scope-mmseqs", "--shuffle", 0)
+    plmdb.convert2mmseqs(database, work.folder / "scope-mmseqs")
     sequences = Sides.open(database, database, Options()).query.sequences
-    table = Table(
-        sequences, sequences, Layout.of("bits,fident,evalue,qstart,qend,qlen,tstart,tend,tlen,cigar", 0, "mmseqs")
-    )
+    every = Result.open(work.folder / "every", sequences, sequences)
     for copies in (1, 8):
         batches = [
             Hits(
                 hits.first_query, hits.counts * copies, take(hits.columns, np.arange(hits.counts.sum()).repeat(copies))
             )
-            for hits in Result.open(work.folder / "every", sequences, sequences).batches(2**14)
+            for hits in every.batches(2**14)
         ]
-        write_result(work.folder / "repeated", f"{copies} copies", sequences, sequences, batches)
-        _write_for_mmseqs(work.folder / "repeated-mmseqs", table, batches)
+        derive_result(work.folder / "repeated", [every], f"{copies} copies", batches)
+        plmdb.convert2mmseqs([database, database, work.folder / "repeated"], work.folder / "repeated-mmseqs")
         ours = both_ways("convertalis", database, database, work.folder / "repeated", work.folder / "out.m8")
         paths = [work.folder / name for name in ("scope-mmseqs", "scope-mmseqs", "repeated-mmseqs", "out.m8")]
         theirs = process("mmseqs", "convertalis", *paths, "--threads", THREADS)
-        yield {"hits": sum(hits.counts.sum() for hits in batches), **ours, "mmseqs": theirs,
-               "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"])}  # fmt: skip
+        yield {
+            "hits": sum(hits.counts.sum() for hits in batches),
+            **ours,
+            "mmseqs": theirs,
+            "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
+        }
 
 
 def pfamannotate(work):
@@ -237,8 +247,18 @@ def pfamannotate(work):
     subprocess.run(["hmmpress", "-f", models], check=True, stdout=subprocess.DEVNULL)
     theirs = process("hmmscan", "--cut_ga", "--cpu", THREADS, "--noali", models, fasta)
     for hmm in (models, DATA / "pfam/Pfam-subset.hmm.gz"):
-        ours = process(sys.executable, "-m", "plmdb", "pfamannotate", database, "--hmm", hmm, "--clans", DATA / "pfam/Pfam-subset.hmm.dat",
-                       fresh=lambda: (shutil.rmtree(database, ignore_errors=True), plmdb.createdb(fasta, database)))  # fmt: skip
+        ours = process(
+            sys.executable,
+            "-m",
+            "plmdb",
+            "pfamannotate",
+            database,
+            "--hmm",
+            hmm,
+            "--clans",
+            DATA / "pfam/Pfam-subset.hmm.dat",
+            fresh=lambda: (shutil.rmtree(database, ignore_errors=True), plmdb.createdb(fasta, database)),
+        )
         yield {
             "models": hmm.name,
             "cli": ours,
@@ -254,7 +274,8 @@ def one_query(work):
     ours = both_ways("easy-search", work.fasta("one", {"query": protein}), database, work.folder / "out.m8", repeats=3)
     script = (
         "import sys, torch, transformers as t; torch.set_grad_enabled(False); "
-        "t.EsmModel.from_pretrained(sys.argv[1])(**t.EsmTokenizer.from_pretrained(sys.argv[1])(sys.argv[2], return_tensors='pt'))"
+        "tokens = t.EsmTokenizer.from_pretrained(sys.argv[1])(sys.argv[2], return_tensors='pt'); "
+        "t.EsmModel.from_pretrained(sys.argv[1])(**tokens)"
     )
     theirs = process(sys.executable, "-c", script, find_model(work.model).source, protein.decode(), repeats=3)
     yield {**ours, "transformers": theirs, "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"])}

@@ -8,31 +8,65 @@ from plmdb.errors import PlmdbError, UsageError
 if TYPE_CHECKING:
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
+    from plmdb.commands.concatdbs import concatdbs
+    from plmdb.commands.convert2fasta import convert2fasta
+    from plmdb.commands.convert2mmseqs import convert2mmseqs
     from plmdb.commands.convertalis import convertalis
     from plmdb.commands.createdb import createdb
+    from plmdb.commands.createsubdb import createsubdb
+    from plmdb.commands.createtsv import createtsv
+    from plmdb.commands.databases import databases
+    from plmdb.commands.dbinfo import dbinfo
+    from plmdb.commands.easy_rbh import easy_rbh
     from plmdb.commands.easy_search import easy_search
     from plmdb.commands.embeddb import embeddb
+    from plmdb.commands.filterdb import filterdb
+    from plmdb.commands.mergedbs import mergedbs
     from plmdb.commands.pfamannotate import pfamannotate
     from plmdb.commands.predict import predict
     from plmdb.commands.prefilter import prefilter
+    from plmdb.commands.rmdb import rmdb
     from plmdb.commands.search import search
+    from plmdb.commands.swapresults import swapresults
+    from plmdb.commands.touchdb import touchdb
     from plmdb.commands.trainpredictor import trainpredictor
+    from plmdb.commands.version import version
+    from plmdb.commands.view import view
+    from plmdb.searcher import Database, HitTable, Searcher
 
 __version__ = "0.1.0"
 __all__ = [
+    "Database",
+    "HitTable",
     "PlmdbError",
+    "Searcher",
     "UsageError",
     "align",
     "calibrate",
+    "concatdbs",
+    "convert2fasta",
+    "convert2mmseqs",
     "convertalis",
     "createdb",
+    "createsubdb",
+    "createtsv",
+    "databases",
+    "dbinfo",
+    "easy_rbh",
     "easy_search",
     "embeddb",
+    "filterdb",
+    "mergedbs",
     "pfamannotate",
     "predict",
     "prefilter",
+    "rmdb",
     "search",
+    "swapresults",
+    "touchdb",
     "trainpredictor",
+    "version",
+    "view",
 ]
 
 
@@ -40,4 +74,4 @@ def __getattr__(name: str) -> Any:
     """Commands are imported on first use, so that --help loads neither numpy nor Numba."""
     if name not in __all__:
         raise AttributeError(f"module 'plmdb' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"plmdb.commands.{name}"), name)
+    return getattr(importlib.import_module("plmdb.searcher" if name[0].isupper() else f"plmdb.commands.{name}"), name)

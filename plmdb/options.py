@@ -12,6 +12,7 @@ DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
 FULL_SENSITIVITY = 7.5
 DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstart,tend,evalue,bits"
+FORMAT_MODES = ("0", "2", "3", "4", "commented", "pairs", "a3m", "fasta", "best")
 _OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
@@ -87,6 +88,7 @@ class Options:
     combine: Literal["merge", "append"] = "merge"
     combine_evalue: float = 0.1
 
+    db_load_mode: Literal[0, 1, 2, 3] = 0
     gpu: bool | None = None
     threads: int | None = None
 

@@ -31,12 +31,14 @@ def test_the_example_parses_and_every_option_reaches_the_function(command):
     assert parse([command.name, *shlex.split(command.example)])[0] == command
     parameters = inspect.signature(getattr(plmdb, command.name.replace("-", "_"))).parameters
     takes_options = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    table_options = ["format_output", "format_mode", "dialect"] * command.name.startswith("easy")
     known = {*parameters, *(["preset", *(field.name for field in fields(Options))] * takes_options)}
     assert {action.dest for action in command_parser(command)._actions} - known <= {
         "help",
         "verbosity",
         "debug",
         "backtrace",
+        *table_options,
     }
 
 
@@ -48,6 +50,7 @@ def test_the_example_parses_and_every_option_reaches_the_function(command):
         ("search a b c -c 80", "from 0 to 1"),
         ("easy-search a b c --format-output query,tagret", "'tagret' is not a column"),
         ("createdb a", "required"),
+        ("search a b --exhaustive-search 1 c", "use --candidates all"),
     ],
 )
 def test_usage_errors(cli, words, message):

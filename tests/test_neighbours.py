@@ -3,7 +3,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plmdb.kernels.seeds import SEGMENT_COST
+from plmdb.scoring.alignment import MASKED, blosum62
 from plmdb.scoring.neighbours import Vectors, best_of, nearest, pair_scores
+from plmdb.scoring.seeds import SeedMatcher
 
 pytestmark = pytest.mark.kernel
 
@@ -34,3 +37,21 @@ def test_scan_equals_a_sorted_matrix_product(seed, most, width, limit, count):
         whole, paired = pair_scores(queries.part(query, query + 1), targets, rows).T
         assert paired.tolist() == scores.tolist()
         assert whole.tolist() == products[queries.offsets[query], targets.offsets[rows]].tolist()
+
+
+@given(st.integers(0, 2**32), st.integers(1, 4))
+def test_a_shared_segment_is_seeded_whatever_else_is_in_the_batch(seed, place):
+    rng = np.random.default_rng(seed)
+    shared, *flanks = (
+        rng.choice(np.frombuffer(b"ACDEFGHIKLMNPQRSTVWY", np.uint8), n) for n in (20, *rng.integers(1, 90, 6))
+    )
+    target, queries = np.r_[flanks[0], shared, flanks[1]], [*flanks[2:]]
+    queries.insert(place, shared)
+
+    def scores(own):
+        matcher = SeedMatcher(np.concatenate(own), np.cumsum([0, *map(len, own)]))
+        return matcher.scores(np.r_[target, target], np.array([0, len(target)]), np.full(2, len(target)))
+
+    together = scores(queries)
+    assert together[0].tolist() == together[1].tolist() == [scores([query])[0, 0] for query in queries]
+    assert together[0, place] >= blosum62()[shared - MASKED, shared - MASKED].sum() - SEGMENT_COST

@@ -12,6 +12,7 @@ from Bio import Align
 from conftest import EXAMPLES, MODEL, program
 
 from benchmarks.common import read_proteins, write_proteins
+from plmdb.scoring.alignment import BLOSUM62, Residues
 from plmdb.scoring.blosum import karlin_altschul
 
 QUERY, TARGET = EXAMPLES / "query.fasta", EXAMPLES / "target.fasta"
@@ -50,20 +51,13 @@ def test_blosum62_scores_equal_biopythons_on_real_pairs(cli, mode):
     ]
 
 
-def test_karlin_altschul_evalues_are_close_to_mmseqs():
-    columns = "raw,qlen,evalue"
-    subprocess.run(
-        [program("mmseqs"), "easy-search", TARGET, TARGET, "out", "tmp", "--format-output", columns, "-v", "1"],
-        check=True,
-    )
-    theirs, proteins = (
-        pd.read_csv("out", sep="\t", names=columns.split(",")).query("raw < 400"),
-        read_proteins(TARGET),
-    )
-    residues = sum(map(len, proteins.values()))
-    ours = [karlin_altschul(hit.raw, hit.qlen, residues, len(proteins)) for hit in theirs.itertuples()]
-    assert len(ours) >= 5
-    np.testing.assert_allclose(ours, np.log(theirs.evalue), atol=np.log(10))
+def test_karlin_altschul_evalues_count_the_hits_between_shuffled_proteins():
+    rng, letters = np.random.default_rng(0), np.frombuffer(b"".join(read_proteins(TARGET).values()), np.uint8)
+    targets, starts, lengths = Residues.plain(rng.choice(letters, 60_000)), np.arange(0, 60_000, 300), np.full(200, 300)
+    aligners = (BLOSUM62.aligner(Residues.plain(rng.choice(letters, 300))) for _ in range(200))
+    evalues = np.exp([karlin_altschul(own.scores(targets, starts, lengths), 300, 60_000, 200) for own in aligners])
+    for cutoff in (0.1, 1):
+        assert cutoff / 2 < (evalues <= cutoff).sum() / 200 < cutoff * 2
 
 
 @pytest.fixture

@@ -129,12 +129,16 @@ def test_a_fragment_and_a_long_protein_find_each_other_in_place(cli):
         np.testing.assert_allclose([list(map(int, row[1:])) for row in rows if row[0] == "t"], [[1201, 1260]], atol=6)
 
 
-def test_iterating_strengthens_the_remote_homolog(cli, databases):
-    def evalue(rounds):
-        rows = cli("easy-search", "Q", "T", "-", "--num-iterations", rounds, "--dialect", "mmseqs")
-        return next(float(row[10]) for row in rows if tuple(row[:2]) == REMOTE_PAIR)
+def test_iterating_reaches_a_homolog_through_others_and_nothing_else(cli, databases):
+    def evalues(rounds):
+        rows = cli("easy-search", "Q", "T", "-", "--num-iterations", rounds, "-e", 1e4)
+        return {tuple(row[:2]): float(row[10]) for row in rows}
 
-    assert evalue(3) < evalue(1)
+    once, thrice = evalues(1), evalues(3)
+    assert all(thrice[pair] <= evalue for pair, evalue in once.items())
+    assert any(thrice[pair] < evalue / 2 for pair, evalue in once.items())
+    homologs = list(TARGETS)[:11]  # the globins, the thioredoxin fold and the S8 proteins
+    assert all(target in homologs for (_, target), evalue in thrice.items() if evalue < 0.01)
 
 
 def test_filters(cli, databases):

@@ -4,7 +4,7 @@ import argparse
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from plmdb.options import COLUMNS, DEFAULT_MODEL, PRESETS, TRAINING_STEPS, Options, choices
+from plmdb.options import COLUMNS, DEFAULT_MODEL, FORMAT_MODES, PRESETS, TRAINING_STEPS, Options, choices
 
 _DEFAULTS = {field.name: field.default for field in fields(Options)}
 
@@ -62,6 +62,7 @@ EMBEDDING = [
     MODEL,
     REPRESENTATION,
     argument("--precision", help="fast is int8 on a CPU and float16 on a GPU; float32 needs torch"),
+    argument("--db-load-mode", type=int, help="1 and 3 read the target into memory first; 0 and 2 map it"),
     GPU,
 ]
 EMBEDDB = [
@@ -137,7 +138,12 @@ TABLE = [
         metavar="NAMES",
         help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}",
     ),
-    argument("--format-mode", type=int, choices=[0, 2, 4], help="2 adds qlen and tlen, 4 a line of column names [0]"),
+    argument(
+        "--format-mode",
+        choices=FORMAT_MODES,
+        help="2 adds qlen and tlen, 3 is an HTML page, 4 adds a line of column names; commented is BLAST's -outfmt 7, "
+        "pairs the alignments as text, a3m a folder of MSAs, fasta the hits' sequences, best one row a query [0]",
+    ),
     argument(
         "--dialect", choices=["blast", "mmseqs"], help="mmseqs gives identity as a fraction, and shortened ids [blast]"
     ),
@@ -150,6 +156,18 @@ CALIBRATE = [
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
     GPU,
 ]
+DIALECT = TABLE[-1]
+ID_MODE = argument("--id-mode", type=int, choices=[0, 1], help="0 lists keys (MMseqs2's, or rows from 0), 1 ids [0]")
+FILTERS = [
+    argument("--extract-lines", type=_positive, metavar="N", help="keep each query's first N hits"),
+    argument("--filter-column", metavar="NAME", help="evalue, bits, raw, similarity, predtm or prefscore"),
+    argument("--comparison-operator", choices=["le", "ge", "e"], help="at most, at least, or equal"),
+    argument("--comparison-value", type=float, metavar="X", help="what the column is compared with"),
+]
+DOWNLOAD = [
+    argument("--prott5-vectors", action="store_true", help="also import UniProt's ProtT5 vectors for Swiss-Prot"),
+    argument("--mirror", metavar="URL", help="fetch the same file names from this folder instead"),
+]
 THREADS = argument("--threads", type=_positive, metavar="N", help="[the cores that the process may use]")
 COMMON = [
     argument(
@@ -157,3 +175,22 @@ COMMON = [
     ),
     argument("--debug", action="store_true", help="show a traceback with an error"),
 ]
+
+# MMseqs2's flags that mean nothing here, and what to do instead.
+_NOT_HERE = {
+    "-k --k-score --alph-size --spaced-kmer-mode --exact-kmer-matching --min-ungapped-score --diag-score --start-sens "
+    "--sens-steps --prefilter-mode": "-s and --max-seqs set the sensitivity",
+    "--exhaustive-search": "use --candidates all",
+    "--sub-mat --seed-sub-mat --gap-open --gap-extend --score-bias": "choose a whole scoring with --scoring",
+    "--mask --mask-prob --mask-lower-case --comp-bias-corr": "simple stretches are always weighted down; leave it out",
+    "--alignment-mode --realign --seq-id-mode": "hits always have a backtrace and their true identity; leave it out",
+    "--max-rejected": "use --max-accept or --max-seqs",
+    "--e-profile": "hits below E = 0.01 join the profile of --num-iterations; leave it out",
+    "--search-type --dbtype --translation-table": "plmdb reads proteins only; leave it out",
+    "--remove-tmp-files --force-reuse --local-tmp": "TMP only keeps embeddings; give no TMP to keep nothing",
+    "--shuffle --createdb-mode --id-offset --write-lookup": "for its keys, import its database",
+    "--compressed": "headers are always compressed, and the rest is mapped; leave it out",
+    "--split --split-mode --split-memory-limit": "databases are mapped and results are streamed; leave it out",
+    "--add-self-matches": "an identical sequence is always reported; leave it out",
+}
+MMSEQS_ADVICE = {flag: advice for flags, advice in _NOT_HERE.items() for flag in flags.split()}

@@ -4,8 +4,10 @@ import argparse
 import difflib
 from typing import Any, NoReturn
 
+import shtab
+
 from plmdb import __version__
-from plmdb.cli.arguments import COMMON, THREADS
+from plmdb.cli.arguments import COMMON, MMSEQS_ADVICE, THREADS
 from plmdb.cli.table import COMMANDS, Command
 from plmdb.errors import UsageError
 
@@ -28,17 +30,9 @@ def option_groups(command: Command) -> dict[str, list[Any]]:
     return command.groups | {"general": [THREADS] * command.threaded + COMMON}
 
 
-def command_parser(command: Command) -> Parser:
-    shapes = {None: "{}", "?": "[{}]", "+": "{}..."}
-    paths = [shapes[settings.get("nargs")].format(settings["metavar"]) for _, settings in command.positionals]
-    parser = Parser(
-        prog=f"plmdb {command.name}",
-        usage=f"%(prog)s {' '.join(paths)} [options]",
-        description=f"{command.summary}.",
-        epilog=f"Example: plmdb {command.name} {command.example}",
-    )
+def _filled(parser: Parser, command: Command) -> Parser:
     for names, settings in command.positionals:
-        parser.add_argument(*names, default=None, **settings)
+        parser.add_argument(*names, default=None, **settings).complete = shtab.FILE  # type: ignore[attr-defined]
     for title, members in option_groups(command).items():
         group = parser.add_argument_group(title)
         for names, settings in members:
@@ -46,14 +40,29 @@ def command_parser(command: Command) -> Parser:
     return parser
 
 
-def main_parser() -> Parser:
+def command_parser(command: Command) -> Parser:
+    shapes = {None: "{} ", "?": "[{}] ", "+": "{}... "}
+    paths = "".join(shapes[settings.get("nargs")].format(settings["metavar"]) for _, settings in command.positionals)
+    parser = Parser(
+        prog=f"plmdb {command.name}",
+        usage=f"%(prog)s {paths}[options]",
+        description=f"{command.summary}.",
+        epilog=f"Example: plmdb {command.name} {command.example}",
+    )
+    return _filled(parser, command)
+
+
+def main_parser(with_options: bool = False) -> Parser:
     parser = Parser(
         prog="plmdb", description=f"{DESCRIPTION}.", epilog="plmdb COMMAND --help shows a command's options."
     )
     parser.add_argument("--version", action="version", version=__version__)
+    shtab.add_argument_to(parser, "--print-completion", help="print a completion script for this shell")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for command in COMMANDS:
-        commands.add_parser(command.name, help=command.summary)
+        own = commands.add_parser(command.name, help=command.summary)
+        if with_options:
+            _filled(own, command)
     return parser
 
 
@@ -61,7 +70,7 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     """The command and the arguments that were given. Options may come between the paths."""
     commands = {command.name: command for command in COMMANDS}
     if not argv or argv[0].startswith("-"):
-        main_parser().parse_args(argv[:1] or ["--help"])
+        main_parser(with_options=True).parse_args(argv or ["--help"])
     if argv[0] not in commands:
         raise UsageError(f"{argv[0]} is not a command{did_you_mean(argv[0], list(commands))}; see plmdb --help")
     command, parser = commands[argv[0]], command_parser(commands[argv[0]])
@@ -71,7 +80,10 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
         for w, after in zip(argv[1:], [*argv[2:], ""], strict=False)
         if w != "-a" or after in ("0", "1", "true", "false")
     ]
-    given, unknown = parser.parse_known_intermixed_args(words or ["--help"])
+    if foreign := MMSEQS_ADVICE.keys() & words:
+        flag = min(foreign)
+        raise UsageError(f"{flag} is MMseqs2's, and has no meaning here: {MMSEQS_ADVICE[flag]}")
+    given, unknown = parser.parse_known_intermixed_args(words or ["--help"] * bool(command.positionals))
     if unknown:
         flags = [name for members in option_groups(command).values() for names, _ in members for name in names]
         word = next((word for word in unknown if word.startswith("-")), unknown[0])

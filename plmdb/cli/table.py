@@ -32,25 +32,36 @@ _SEARCH = {
     "workflow": arguments.WORKFLOW,
 }
 
+_EASY = [
+    _path("query", "QUERY", "a FASTA file or a database; - is standard input"),
+    _path("target", "TARGET", "a FASTA file or a database"),
+    _TABLE,
+    _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
+]
+_NEW_DATABASE = _path("output", "OUT", "the database to write")
+_ANY_DATABASE = _path("database", "DB", "a database or a result")
+
+
+def _tool(name: str, summary: str, example: str, paths: list[Argument], *options: Argument) -> Command:
+    return Command(name, summary, example, paths, {"arguments": list(options)} if options else {}, threaded=False)
+
+
 COMMANDS = [
     Command(
         "easy-search",
         "Search proteins against proteins: FASTA files or databases in, BLAST table out",
         "query.fasta target.fasta hits.m8 tmp",
-        [
-            _path("query", "QUERY", "a FASTA file or a database; - is standard input"),
-            _path("target", "TARGET", "a FASTA file or a database"),
-            _TABLE,
-            _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
-        ],
+        _EASY,
         _SEARCH | {"table": arguments.TABLE},
     ),
     Command(
         "createdb",
-        "Make a sequence database from FASTA files",
+        "Make a sequence database from FASTA files or an MMseqs2 database",
         "uniprot_sprot.fasta.gz targetDB",
         [
-            _path("inputs", "FASTA", "plain, gz, bz2, xz or zst; - is standard input", nargs="+"),
+            _path(
+                "inputs", "FASTA", "plain, gz, bz2, xz or zst; - is standard input; or an MMseqs2 database", nargs="+"
+            ),
             _path("database", "DB", "the database to write"),
         ],
         {},
@@ -100,7 +111,7 @@ COMMANDS = [
     ),
     Command(
         "convertalis",
-        "Write a result as a BLAST table",
+        "Write a result as a BLAST table or another report",
         "queryDB targetDB aln hits.m8 --format-output query,target,evalue,predtm",
         [*_SIDES, _RESULT, _TABLE],
         {"table": arguments.TABLE},
@@ -126,4 +137,89 @@ COMMANDS = [
         ],
         {"training": arguments.CALIBRATE},
     ),
+    Command(
+        "easy-rbh",
+        "Find reciprocal best hits",
+        "a.fasta b.fasta pairs.m8 tmp",
+        _EASY,
+        _SEARCH | {"table": arguments.TABLE},
+    ),
+    _tool(
+        "databases",
+        "Download and build Swiss-Prot, PDB, UniRef50 or Pfam",
+        "Swiss-Prot sprotDB",
+        [
+            _path("name", "NAME", "Swiss-Prot, PDB, UniRef50 or Pfam"),
+            _path("database", "DB", "the database to write; for Pfam, a folder of its files"),
+            _path("tmp", "TMP", "download here [beside DB]", nargs="?"),
+        ],
+        *arguments.DOWNLOAD,
+    ),
+    _tool(
+        "convert2mmseqs",
+        "Write a database or a result in MMseqs2's format",
+        "queryDB targetDB aln mmseqs_aln",
+        [
+            _path("inputs", "IN", "a database, or Q T RESULT", nargs="+"),
+            _path("output", "OUT", "the MMseqs2 database to write"),
+        ],
+    ),
+    _tool(
+        "createsubdb",
+        "Copy some proteins, with their embeddings and domains",
+        "ids.txt targetDB subsetDB --id-mode 1",
+        [_path("listed", "LIST", "a file with one protein a line, or a database"), _DATABASE, _NEW_DATABASE],
+        arguments.ID_MODE,
+    ),
+    Command(
+        "concatdbs",
+        "Join two databases, with their embeddings and domains",
+        "firstDB secondDB bothDB",
+        [_path("first", "A", "a database"), _path("second", "B", "another"), _NEW_DATABASE],
+        {},
+    ),
+    _tool(
+        "mergedbs",
+        "Join results on the same two databases",
+        "queryDB both pref mine",
+        [_SIDES[0], _OUTPUT, _path("results", "RESULT", "the results to join", nargs="+")],
+    ),
+    _tool(
+        "filterdb",
+        "Keep some of a result's hits",
+        "aln top --extract-lines 1",
+        [_path("result", "RESULT", "a result"), _OUTPUT],
+        *arguments.FILTERS,
+    ),
+    _tool(
+        "swapresults",
+        "Exchange a result's queries and targets",
+        "queryDB targetDB aln swapped",
+        [*_SIDES, _RESULT, _OUTPUT],
+    ),
+    _tool(
+        "createtsv",
+        "Write a result's ids and fields as MMseqs2's createtsv does",
+        "queryDB targetDB aln aln.tsv",
+        [*_SIDES, _RESULT, _TABLE],
+        arguments.DIALECT,
+    ),
+    _tool(
+        "convert2fasta",
+        "Write a database as FASTA",
+        "targetDB target.fasta",
+        [_DATABASE, _path("output", "OUT", "the file to write; - is standard output")],
+    ),
+    _tool(
+        "view",
+        "Print some proteins",
+        "targetDB --id-list P69905,P68871 --id-mode 1",
+        [_DATABASE],
+        argument("--id-list", required=True, metavar="A,B", help="the proteins"),
+        arguments.ID_MODE,
+    ),
+    _tool("dbinfo", "Show a database's layers, sizes and provenance", "targetDB", [_ANY_DATABASE]),
+    _tool("touchdb", "Read a database into memory, for all processes to share", "targetDB", [_ANY_DATABASE]),
+    _tool("rmdb", "Delete a database or a result", "pref", [_ANY_DATABASE]),
+    _tool("version", "Print the version", "", []),
 ]

@@ -1,7 +1,7 @@
 from typing import Any
 
 from plmdb.db.layer import StrPath
-from plmdb.db.results import Result
+from plmdb.exchange.mmseqs_results import open_result
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.options import Options
 from plmdb.scoring.hits import PAIR_COLUMNS
@@ -14,8 +14,7 @@ from plmdb.steps.storing import HITS_PER_BATCH, store
 def align(query: StrPath, target: StrPath, result: StrPath, output: StrPath, **options: Any) -> None:
     """Align each pair in `result`, and keep the significant ones."""
     sides = Sides.open(query, target, Options.of(**options))
-    source = Result.open(result, sides.query.sequences, sides.target.sequences)
+    source = open_result(result, sides.query.sequences, sides.target.sequences)
     refuse_overwrite(output, result)
-    step = f"align {scoring_name(sides)}"
-    pairs = source.batches(HITS_PER_BATCH, PAIR_COLUMNS)
-    store(step, sides, output, lambda: with_progress("Aligning", sides, align_hits(sides, pairs)), source)
+    scoring, hits = scoring_name(sides), align_hits(sides, source.batches(HITS_PER_BATCH, PAIR_COLUMNS))
+    store("align", sides, output, with_progress("Aligning", sides, hits), source, scoring)

@@ -1,33 +1,60 @@
+import itertools
 import logging
 import os
+import string
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import closing
 
-from plmdb.db import sequences
-from plmdb.db.layer import StrPath, is_current, manifest_path
-from plmdb.db.writer import draft_layer
-from plmdb.errors import PlmdbError
-from plmdb.exchange.fasta import read_fasta
+from plmdb.db.layer import StrPath
+from plmdb.db.sequences import Sequences, SequenceWriter, writing_sequences
+from plmdb.errors import UsageError
+from plmdb.exchange import mmseqs
+from plmdb.exchange.fasta import clean_sequence, read_fasta
+from plmdb.exchange.identifiers import short_id
 
 log = logging.getLogger(__name__)
 
+# MMseqs2 counts gaps and stops as residues. As X they keep its positions and lengths right.
+_LETTERS_OR_X = bytes(code if chr(code) in string.ascii_letters else ord("X") for code in range(256))
+
+
+def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> None:
+    entries = mmseqs.read_sequences(path)
+    while batch := list(itertools.islice(entries, 10_000)):
+        notes.update("left out as empty" for *_, residues in batch if not residues)
+        notes.update(
+            "with other characters than letters, which became X" for *_, own in batch if own and not own.isalpha()
+        )
+        records = [
+            (
+                short_id(header.split()[0]),
+                header,
+                clean_sequence(residues.translate(_LETTERS_OR_X), f"{path}: key {key}", notes),
+                key,
+            )
+            for key, header, residues in batch
+            if residues
+        ]
+        if records:
+            writer.add(path, *zip(*records, strict=True))
+
 
 def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath) -> None:
-    """Make a sequence database from FASTA files, which may be compressed; `-` is standard input."""
+    """Make a sequence database from FASTA files, `-` for standard input, or one MMseqs2 database."""
     names = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    if manifest_path(database, "result").exists():
-        raise PlmdbError(f"{database}: is a result; give the database a name of its own")
+    if len(names) > 1 and any(map(mmseqs.is_mmseqs, names)):
+        raise UsageError(
+            "an MMseqs2 database keeps its keys, so it must be the only input; join several with concatdbs"
+        )
     notes: Counter[str] = Counter()
-    with draft_layer(database, sequences.NAME) as draft, closing(sequences.SequenceWriter(draft, notes)) as writer:
+    with writing_sequences(database, notes) as writer:
         for name in names:
+            if mmseqs.is_mmseqs(name):
+                _import_mmseqs(name, writer, notes)
+                continue
             for records in read_fasta("-" if name == "stdin" else name, notes):
                 writer.add(name, *records)
-        if not len(writer):
-            raise PlmdbError(f"{', '.join(names)}: no record holds a protein sequence")
-        identity, facts = writer.finish()
-        if not is_current(database, sequences.NAME, identity):
-            draft.commit(identity, **facts)
-        for note, count in notes.items():
-            log.warning("%s: %d %s %s", ", ".join(names), count, "record" if count == 1 else "records", note)
-        log.info("%s: %s proteins, %s residues", ", ".join(names), f"{len(writer):,}", f"{draft.rows['residues']:,}")
+    for note, count in notes.items():
+        log.warning("%s: %d %s %s", ", ".join(names), count, "record" if count == 1 else "records", note)
+    made = Sequences.open(database)
+    log.info("%s: %s proteins, %s residues", ", ".join(names), f"{len(made):,}", f"{len(made.residues):,}")

@@ -1,12 +1,10 @@
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from plmdb.db.layer import StrPath
-from plmdb.db.results import Result
+from plmdb.exchange.mmseqs_results import open_result
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.options import Options
-from plmdb.scoring.hits import Hits
 from plmdb.steps.predict import predict_hits
 from plmdb.steps.prefilter import prefilter_hits
 from plmdb.steps.search import with_progress
@@ -18,12 +16,9 @@ def predict(query: StrPath, target: StrPath, result: StrPath | None, output: Str
     """Predict the TM-score of each pair in `result`, or of all pairs if it is None."""
     options = Options.of(**given)
     sides = Sides.open(query, target, options if result else replace(options, candidates="all"))
-    source = Result.open(result, sides.query.sequences, sides.target.sequences) if result else None
+    source = open_result(result, sides.query.sequences, sides.target.sequences) if result else None
     if result:
         refuse_overwrite(output, result)
-
-    def batches() -> Iterator[Hits]:
-        pairs = source.batches(HITS_PER_BATCH) if source else prefilter_hits(sides)
-        return with_progress("Predicting", sides, predict_hits(sides, pairs))
-
-    store("predict", sides.embedded(), output, batches, source)
+    sides.embedded()
+    hits = predict_hits(sides, source.batches(HITS_PER_BATCH) if source else prefilter_hits(sides))
+    store("predict", sides, output, with_progress("Predicting", sides, hits), source)

@@ -11,4 +11,4 @@ from plmdb.steps.storing import store
 def prefilter(query: StrPath, target: StrPath, output: StrPath, **options: Any) -> None:
     """Find each query's candidates."""
     sides = Sides.open(query, target, Options.of(**options)).embedded()
-    store("prefilter", sides, output, lambda: with_progress("Prefiltering", sides, prefilter_hits(sides)))
+    store("prefilter", sides, output, with_progress("Prefiltering", sides, prefilter_hits(sides)))

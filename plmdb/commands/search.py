@@ -3,6 +3,7 @@ from typing import Any
 from plmdb.db.layer import StrPath
 from plmdb.db.results import check_result_path
 from plmdb.options import Options
+from plmdb.steps.align import scoring_name
 from plmdb.steps.search import check_before_embedding, search_hits
 from plmdb.steps.sides import Sides
 from plmdb.steps.storing import store
@@ -13,4 +14,4 @@ def search(query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None
     sides = Sides.open(query, target, Options.of(**options))
     check_result_path(output)
     check_before_embedding(sides.options)
-    store("search", sides.embedded(workflow=True), output, lambda: search_hits(sides))
+    store("search", sides.embedded(workflow=True), output, search_hits(sides), scoring=scoring_name(sides))

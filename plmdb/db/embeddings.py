@@ -111,7 +111,7 @@ class Embedding:
 
     def whole(self, rows: Any) -> NDArray[np.float32]:
         """One vector for each protein."""
-        return self.vectors.whole(rows) if self.recipe.calibration_file else self.layer["means"][rows]
+        return self.vectors.whole(rows) if "vectors" in self.layer.arrays else self.layer["means"][rows]
 
     @property
     def has_residue_states(self) -> bool:

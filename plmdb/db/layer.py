@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import mmap
 import os
 import re
 import secrets
@@ -65,6 +66,11 @@ class Layer:
             raise self.damaged(f"it lists no file {name}")
         return self.arrays[name]
 
+    def touch(self) -> None:
+        """Bring every page into memory."""
+        for array in self.arrays.values():
+            array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
+
     def verified(self, name: str) -> NDArray[Any]:
         """The array, once its checksum has been found right."""
         if name not in self._verified:
@@ -122,6 +128,18 @@ def open_layer(database: StrPath, name: str) -> Layer:
 
 def layer_names(database: StrPath, prefix: str) -> list[str]:
     return sorted(path.stem for path in Path(database).glob(f"{prefix}*.json"))
+
+
+def own_layers(database: StrPath) -> list[str]:
+    """The layers in a folder, without the JSON files of others."""
+    names = [
+        name
+        for name in layer_names(database, "")
+        if re.fullmatch(r"sequences|embedding-[\w-]+|domains|exported|result", name)
+    ]
+    if not names:
+        raise PlmdbError(f"{database}: not a plmdb database or result")
+    return sorted(names, key=lambda name: name != "sequences")
 
 
 def intact_layer(database: StrPath, name: str) -> Layer | None:

@@ -4,8 +4,10 @@ import struct
 import threading
 import weakref
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any, ClassVar
 
 import lmdb
@@ -14,8 +16,8 @@ import xxhash
 import zstandard
 from numpy.typing import NDArray
 
-from plmdb.db.layer import Layer, StrPath, fingerprint, manifest_path, open_layer
-from plmdb.db.writer import Draft
+from plmdb.db.layer import Layer, StrPath, fingerprint, is_current, manifest_path, open_layer
+from plmdb.db.writer import Draft, draft_layer
 from plmdb.errors import PlmdbError
 
 NAME = "sequences"
@@ -73,6 +75,8 @@ class Sequences:
     def open(cls, database: StrPath) -> "Sequences":
         if not manifest_path(database, NAME).is_file():
             kind = "a result, not a" if manifest_path(database, "result").is_file() else "not a plmdb"
+            if Path(f"{database}.dbtype").exists():
+                raise PlmdbError(f"{database}: is MMseqs2's; import it with plmdb createdb {database} NEW_DB")
             raise PlmdbError(f"{database}: {kind} sequence database; make one with plmdb createdb")
         return cls(open_layer(database, NAME))
 
@@ -110,6 +114,9 @@ class Sequences:
     def header(self, row: int) -> bytes:
         return self._header_block(row // _HEADER_BLOCK)[row % _HEADER_BLOCK]
 
+    def fasta(self, row: int) -> bytes:
+        return b">%s\n%s\n" % (self.header(row), self[row])
+
     def row(self, identifier: bytes) -> int | None:
         value = self._lookup.get(_id_key(identifier))
         return None if value is None else int(_ROW.unpack(value)[0])
@@ -142,12 +149,12 @@ class SequenceWriter:
     def close(self) -> None:
         self._environment.close()
 
-    def _register(self, source: str, ids: Sequence[bytes], digests: bytes) -> Sequence[int]:
+    def _register(self, source: str, ids: Sequence[bytes], digests: bytes, keep_all: bool) -> Sequence[int]:
         """Give rows to the new ids, and return their places in the batch."""
         keys = [b"i" + i for i in ids] if max(map(len, ids)) <= _LONGEST_KEY else list(map(_id_key, ids))
         rows = map(_ROW.pack, range(len(self), len(self) + len(ids)))
         transaction = self._environment.begin(write=True)
-        if transaction.cursor().putmulti(zip(keys, rows, strict=True), overwrite=False)[1] == len(ids):
+        if transaction.cursor().putmulti(zip(keys, rows, strict=True), overwrite=False)[1] == len(ids) or keep_all:
             transaction.commit()
             self._digests += digests
             return range(len(ids))
@@ -184,12 +191,22 @@ class SequenceWriter:
                 self._header_blocks += 1
         del self._waiting_headers[:count]
 
-    def add(self, source: str, ids: Sequence[bytes], headers: Sequence[bytes], sequences: Sequence[bytes]) -> None:
+    def add(
+        self,
+        source: str,
+        ids: Sequence[bytes],
+        headers: Sequence[bytes],
+        sequences: Sequence[bytes],
+        keys: Sequence[int] = (),
+    ) -> None:
+        """Records with MMseqs2 `keys` are all kept, as its ids need not be unique."""
         if not ids:
             return
         if not self._sources or self._sources[-1]["name"] != source:
             self._sources.append({"name": source, "first_row": len(self)})
-        new = self._register(source, ids, sequence_digests(sequences).tobytes())
+        new = self._register(source, ids, sequence_digests(sequences).tobytes(), bool(keys))
+        if keys:
+            self._draft.append("keys", np.array(keys, np.uint32))
         if len(new) < len(ids):
             ids, headers, sequences = ([column[i] for i in new] for column in (ids, headers, sequences))
         self._append_strings("ids", "id_offsets", ids)
@@ -197,8 +214,8 @@ class SequenceWriter:
         self._waiting_headers += headers
         self._flush_headers(len(self._waiting_headers) // _HEADER_BLOCK * _HEADER_BLOCK)
 
-    def finish(self) -> tuple[str, dict[str, Any]]:
-        """The fingerprint and the facts for `Draft.commit`."""
+    def commit(self) -> None:
+        """Does nothing if the same layer is there already."""
         self._flush_headers(len(self._waiting_headers))
         self.close()
         self._draft.adopt("lookup.lmdb")
@@ -207,6 +224,19 @@ class SequenceWriter:
         self._draft.append("digests", digests)
         self._draft.append("digest_order", np.lexsort((halves[:, 1], halves[:, 0])))
         content = self._draft.checksum("digests")
-        identity = fingerprint(content, self._draft.checksum("ids"), self._header_digest.hexdigest())
+        names = [self._draft.checksum(name) for name in ("ids", "keys") if name in self._draft.rows]
+        identity = fingerprint(content, names, self._header_digest.hexdigest())
         sources = [source | {"name": source["name"].rpartition("/")[2]} for source in self._sources]
-        return identity, {"content": content, "sources": sources}
+        if not is_current(self._draft.database, NAME, identity):
+            self._draft.commit(identity, content=content, sources=sources)
+
+
+@contextmanager
+def writing_sequences(database: StrPath, notes: Counter[str]) -> Iterator[SequenceWriter]:
+    if manifest_path(database, "result").exists():
+        raise PlmdbError(f"{database}: is a result; give the database a name of its own")
+    with draft_layer(database, NAME) as draft, closing(SequenceWriter(draft, notes)) as writer:
+        yield writer
+        if not len(writer):
+            raise PlmdbError(f"{database}: would be empty, as no record holds a protein sequence")
+        writer.commit()

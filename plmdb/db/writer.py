@@ -109,9 +109,13 @@ class Draft:
         self.folder.rename(final)
         (final / "manifest").replace(manifest_path(self.database, self.name))
         sync(self.database)
-        for old in self.database.iterdir():
-            if old != final and re.fullmatch(rf"{re.escape(self.name)}\.[0-9a-f]{{16}}", old.name):
-                shutil.rmtree(old, ignore_errors=True)  # NFS keeps files that a reader still maps
+        _remove_folders(self.database, self.name, but=final)
+
+
+def _remove_folders(database: Path, name: str, but: Path | None = None) -> None:
+    for old in database.iterdir():
+        if old != but and re.fullmatch(rf"{re.escape(name)}\.[0-9a-f]{{16}}", old.name):
+            shutil.rmtree(old, ignore_errors=True)  # NFS keeps files that a reader still maps
 
 
 @contextmanager
@@ -152,3 +156,10 @@ def draft_layer(database: StrPath, name: str, *, resumable: bool = False) -> Ite
         finally:
             if not resumable:
                 shutil.rmtree(folder, ignore_errors=True)
+
+
+def remove_layer(database: StrPath, name: str) -> None:
+    with draft_layer(database, name):  # takes the lock, and refuses a manifest that is not ours
+        manifest_path(database, name).unlink(missing_ok=True)
+        _remove_folders(Path(database), name)
+        Path(database, f".{name}.lock").unlink()

@@ -54,9 +54,9 @@ def refuse_overwrite(output: StrPath, *inputs: StrPath) -> None:
 
 
 @contextmanager
-def replacing(path: StrPath) -> Iterator[Path]:
-    """A scratch name that becomes `path` if the block ends well."""
-    final = Path(path).resolve()
+def replacing(path: StrPath, follow: bool = True) -> Iterator[Path]:
+    """A scratch name that becomes `path` if the block ends well; with `follow`, what `path` links to."""
+    final = Path(path).resolve() if follow else Path(path).absolute()
     if not final.parent.is_dir() or final.is_dir():
         raise PlmdbError(f"{path}: {'is a folder' if final.is_dir() else 'its folder does not exist'}")
     scratch = final.with_name(f".{secrets.token_hex(4)}.{final.name}")

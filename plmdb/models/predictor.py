@@ -43,16 +43,21 @@ class BilinearPredictor:
         return sigmoid(product(queries @ self.weight.T + self.bias, targets.T))
 
 
-def pair_features(cosines: Any, first: Any, second: Any, lengths: Any, other_lengths: Any) -> Floats:
-    """The same whichever protein comes first. `first` and `second` are projected vectors."""
+def length_features(cosines: Any, lengths: Any, other_lengths: Any) -> tuple[Floats, Floats]:
+    """The features that need no projection, as [pair, 3], and how much longer the second protein is."""
     a, b = np.log(np.clip(lengths, 20, 600) / 150), np.log(np.clip(other_lengths, 20, 600) / 150)
-    scalars = np.stack(np.broadcast_arrays(4 * cosines, a + b, 2 * np.abs(a - b)), axis=1)
-    return np.concatenate([scalars, first * second, first + second], axis=1, dtype=np.float32)
+    scalars = np.stack(np.broadcast_arrays(4 * cosines, a + b, 2 * np.abs(a - b)), axis=1, dtype=np.float32)
+    return scalars, np.tanh(b - a).astype(np.float32)[:, None]
+
+
+def pair_features(scalars: Any, longer: Any, first: Any, second: Any) -> list[Any]:
+    """The same whichever protein comes first. `first` and `second` are projected vectors, in numpy or torch."""
+    return [scalars, first * second, first + second, (second - first) * longer]
 
 
 @dataclass(frozen=True)
 class PairPredictor:
-    """Ours: a small network over the cosine, the lengths and the vectors' leading components."""
+    """Ours: a small network over the cosine, the lengths and a few learned directions of each vector."""
 
     vectors: str  # the kind of vector that it was trained on
     centre: Floats
@@ -72,11 +77,10 @@ class PairPredictor:
     ) -> Floats:
         own, others = (unit((vectors - self.centre) / self.spread) for vectors in (queries, targets))
         projected = product(others, self.projection)
-        logits = [
-            np.maximum(pair_features(cosines, first, projected, length, lengths) @ self.hidden + self.hidden_bias, 0)
-            @ self.output
-            for cosines, first, length in zip(product(own, others.T), own @ self.projection, query_lengths, strict=True)
-        ]
+        logits = []
+        for cosines, first, length in zip(product(own, others.T), own @ self.projection, query_lengths, strict=True):
+            features = np.hstack(pair_features(*length_features(cosines, length, lengths), first, projected))
+            logits.append(np.maximum(features @ self.hidden + self.hidden_bias, 0) @ self.output)
         return sigmoid(np.stack(logits) + self.output_bias)
 
 

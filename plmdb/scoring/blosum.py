@@ -13,6 +13,7 @@ _LAMBDA, _K, _ALPHA, _BETA = 0.267, 0.041, 1.9, -30
 _HANDICAP = math.log(1e6)  # so that a shared tag or signal peptide is not enough
 _CHANCE_MARGIN = 12  # about the top twentieth of chance scores
 _NEAR_IDENTICAL = 0.8
+_REVERSE_WEIGHT = 1.4
 
 
 def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, proteins: int) -> NDArray[np.float64]:
@@ -32,7 +33,7 @@ def close_homologs(
     """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
 
     Bias and short repeats survive reversal and homology does not, so a score shrinks
-    by as much as that of the reversed query exceeds chance. Near copies are spared.
+    by more than that of the reversed query exceeds chance. Near copies are spared.
     """
     letters = Residues.plain(targets)
     scores = BLOSUM62.aligner(Residues.plain(query)).scores(letters, starts, lengths).astype(np.float64)
@@ -42,5 +43,5 @@ def close_homologs(
     doubtful = np.flatnonzero((scores > chance) & ~near_copy)
     if len(doubtful):
         reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(letters, starts[doubtful], lengths[doubtful])
-        scores[doubtful] *= chance[doubtful] / np.maximum(reverse, chance[doubtful])
+        scores[doubtful] -= _REVERSE_WEIGHT * (reverse - chance[doubtful]).clip(0)
     return scores, karlin_altschul(scores, len(query), len(targets), proteins) + _HANDICAP * ~near_copy

@@ -71,6 +71,10 @@ class Hits:
         """The query's row, for each hit."""
         return np.repeat(self.query_rows, self.counts)
 
+    def where(self, keep: NDArray[np.bool_]) -> "Hits":
+        counts = np.bincount(self.queries[keep] - self.first_query, minlength=len(self.counts))
+        return Hits(self.first_query, counts, take(self.columns, keep))
+
     def per_query(self) -> list[tuple[int, Columns]]:
         bounds: dict[str, Any] = dict.fromkeys(self.columns, np.r_[0, self.counts.cumsum()])
         if "steps" in bounds:

@@ -1,7 +1,7 @@
 """Search again with a profile of each query's confident hits.
 
-Three things hold drift back: a hit adds only the residues that it aligns, every profile
-is built afresh on the query's own residues, and hits join only below a strict E-value.
+Against drift: a hit adds only the residues that it aligns, every profile is built afresh on the
+query's own residues, and no hit gains from a profile that it is part of.
 """
 
 import math
@@ -17,10 +17,11 @@ from plmdb.scoring.hits import Columns, Hits
 from plmdb.scoring.neighbours import nearest
 from plmdb.scoring.profiles import member_weights, profile_codes, profile_vectors
 from plmdb.steps.align import QueryAligner, each_query, scoring_name
-from plmdb.steps.scorers import CodeScorer, Probe
+from plmdb.steps.scorers import CodeScorer, Probe, Verdict
 from plmdb.steps.sides import Sides
 
-_INCLUSION_EVALUE = 0.1
+_CONFIDENT = 0.01
+_DOUBTFUL = 0.3
 _MOST_MEMBERS = 30
 _LEAST_COVERAGE = 0.6  # of a hit whose vector joins: the rest of it may be other domains
 
@@ -48,26 +49,36 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
 def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
     if scoring_name(sides) != "codes":
         raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
-    options, scorer = sides.options, CodeScorer(sides, max(sides.options.evalue, _INCLUSION_EVALUE))
-    aligner, vectors, count = (QueryAligner(sides, scorer), sides.target.embedding.vectors, len(sides.target.sequences))
+    options, scorer = sides.options, CodeScorer(sides, max(sides.options.evalue, _CONFIDENT))
+    aligner, vectors, count = QueryAligner(sides, scorer), sides.target.embedding.vectors, len(sides.target.sequences)
+    # A last profile of doubtful hits improves the order of weak ones. It cannot make any hit confident.
+    cutoffs = [_CONFIDENT] * (options.num_iterations - 1) + [_DOUBTFUL] * (options.evalue > _CONFIDENT)
 
     def iterate(row: int, columns: Columns) -> Columns:
         probe = query = scorer.probe(row)
         rows, members = columns["target"].astype(np.int64), np.zeros(0, np.int64)
-        verdict = scorer.verdict(probe, rows)
-        for _ in range(options.num_iterations - 1):
-            ranked = np.lexsort((rows, verdict.log_evalues))
-            confident = rows[ranked[verdict.log_evalues[ranked] < math.log(_INCLUSION_EVALUE)]]
-            confident = confident[~sides.identical(row, confident)]
+        log_evalues, by_letters = scorer.verdict(probe, rows)
+        for cutoff in cutoffs:
+            ranked = np.lexsort((rows, log_evalues))
+            passing = ranked[(log_evalues[ranked] < math.log(cutoff)) & ~sides.identical(row, rows[ranked])]
             # Spread over the whole list, or a large family's closest members would be all there is.
-            chosen = np.sort(confident[:: max(1, math.ceil(len(confident) / _MOST_MEMBERS))])
-            if not len(chosen) or np.array_equal(chosen, members):
-                break
-            members, probe = chosen, _profile(sides, scorer, query, chosen)
-            assert probe.vectors
+            chosen = np.sort(passing[:: max(1, math.ceil(len(passing) / _MOST_MEMBERS))])
+            weakest = log_evalues[chosen].max(initial=-np.inf)
+            if not len(chosen) or np.array_equal(chosen, members) or weakest < math.log(_CONFIDENT) < math.log(cutoff):
+                continue
+            members, profile = chosen, _profile(sides, scorer, query, rows[chosen])
+            assert profile.vectors
             if options.candidates in ("both", "vectors"):
-                rows = np.union1d(rows, nearest(probe.vectors, vectors, 0, count, options.max_seqs)[0][0])
-            verdict = scorer.verdict(probe, rows)
-        return aligner.report(probe, {"target": rows}, verdict)
+                new = np.setdiff1d(nearest(profile.vectors, vectors, 0, count, options.max_seqs)[0][0], rows)
+                rows, log_evalues = np.r_[rows, new], np.r_[log_evalues, np.full(len(new), np.inf)]
+                by_letters = np.r_[by_letters, np.zeros(len(new), bool)]
+            found = scorer.verdict(profile, rows).log_evalues
+            found[members] = np.inf
+            if cutoff == _CONFIDENT:
+                probe = profile
+            else:  # a hit is no surer than the profile that found it
+                found = np.logaddexp(found, weakest)
+            log_evalues = np.minimum(log_evalues, found)
+        return aligner.report(probe, {"target": rows}, Verdict(log_evalues, by_letters))
 
     return each_query(sides, batches, iterate)

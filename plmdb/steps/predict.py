@@ -96,7 +96,7 @@ def predict_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
         identical, similarity = sides.identical(query, columns["target"]), columns["similarity"]
         order = (
             np.arange(len(similarity))
-            if "steps" in columns
+            if "evalue" in columns
             else np.lexsort((columns["target"], -similarity, ~identical))
         )
         return take(columns, order if least is None else order[(identical | (similarity > least))[order]])

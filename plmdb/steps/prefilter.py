@@ -1,4 +1,4 @@
-"""Each query's candidates: its nearest vectors, the targets that share a Pfam clan, and its copies."""
+"""Each query's candidates: its nearest vectors, similar sequences, shared Pfam clans, and its copies."""
 
 import itertools
 import logging
@@ -11,6 +11,7 @@ from plmdb.options import FULL_SENSITIVITY
 from plmdb.parallel import ordered_map, runs, usable_cores
 from plmdb.scoring.hits import Columns, Hits
 from plmdb.scoring.neighbours import Neighbours, best_of, nearest, pair_scores
+from plmdb.scoring.seeds import SeedMatcher
 from plmdb.steps.predict import Comparer
 from plmdb.steps.sides import Sides
 
@@ -20,6 +21,8 @@ _HITS_PER_BATCH = 2**18
 _VECTORS_PER_BATCH = 256
 _TARGET_BLOCK = 8192
 _PAPER_SELF_SCORE = 0.999
+_NONE: Neighbours = np.zeros(0, np.int64), np.zeros(0, np.float32)
+_Scanned = tuple[Neighbours, Neighbours]  # by vectors, and by seeds
 
 
 class _Calibrated:
@@ -71,6 +74,7 @@ class _Prefilter:
         self._exclusive = self._options.candidates in ("clan", "family")
         self._targets = len(sides.target.sequences)
         self._count = self._targets if self._options.candidates == "all" else min(self._options.max_seqs, self._targets)
+        self._seeded_count = 2 * self._count // 3
         if self._exclusive and not (sides.query.domains and sides.target.domains):
             log.warning("Without plmdb pfamannotate on both sides, every query is compared with every target")
 
@@ -88,44 +92,52 @@ class _Prefilter:
             return None
         return best_of([(rows, scores)], self._count)
 
-    def _candidates(self, query: int, near: Neighbours | None, partners: Neighbours | None) -> Columns:
-        """Copies come first and always; partners come on top of --max-seqs, so they displace nothing."""
+    def _candidates(self, query: int, scanned: _Scanned | None, partners: Neighbours | None) -> Columns:
+        """Copies come first and always. Partners come on top of --max-seqs, so they displace nothing."""
         copies = self._sides.target.sequences.identical(self._sides.query.sequences.digests[query])
-        first = copies, np.full(len(copies), np.inf, np.float32)
-        if near and self._by_windows and self._options.sensitivity < FULL_SENSITIVITY:
+        near, seeded = scanned or (partners or _NONE, _NONE)
+        if scanned and self._by_windows and self._options.sensitivity < FULL_SENSITIVITY:
             strong = near[1] >= 9 - self._options.sensitivity
             near = near[0][strong], near[1][strong]
-        main, *extra = [part for part in (near, partners) if part]
-        rows, scores = best_of([best_of([first, main], max(self._count, len(copies))), *extra], self._targets)
-        if len(copies):
-            scores[: len(copies)] = self._scorer.scores(query, copies)
-        return {"target": rows, "prefilter_score" if self._by_windows else "similarity": scores}
+        sure = np.r_[copies, np.setdiff1d(seeded[0], copies, assume_unique=True)[: max(self._count - len(copies), 0)]]
+        rest = np.flatnonzero(~np.isin(near[0], sure))[: max(self._count - len(sure), 0)]
+        own_scores = self._scorer.scores(query, sure) if len(sure) else _NONE[1]
+        rows, scores = best_of(
+            [(sure, own_scores), (near[0][rest], near[1][rest]), *[partners or _NONE] * bool(scanned)], self._targets
+        )
+        order = np.argsort(~np.isin(rows, copies), kind="stable")
+        return {"target": rows[order], "prefilter_score" if self._by_windows else "similarity": scores[order]}
+
+    def _scan(self, job: tuple[range, int]) -> list[_Scanned]:
+        (queries, start), own, targets = job, self._sides.query.sequences, self._sides.target.sequences
+        stop, seeded = min(start + self._scorer.block, self._targets), [_NONE] * len(queries)
+        if self._by_windows and self._options.candidates != "all":
+            offsets = own.offsets[queries.start : queries.stop + 1]
+            matcher = SeedMatcher(own.residues[offsets[0] : offsets[-1]], offsets)
+            seeded = matcher.best(targets.residues, targets.offsets, start, stop, self._seeded_count)
+        return list(zip(self._scorer.nearest(queries, start, stop, self._count), seeded, strict=True))
+
+    def _merged(self, first: _Scanned, second: _Scanned) -> _Scanned:
+        return best_of([first[0], second[0]], self._count), best_of([first[1], second[1]], self._seeded_count)
 
     def batches(self) -> Iterator[Hits]:
         cost = np.maximum(self._scorer.costs, _VECTORS_PER_BATCH * self._count // _HITS_PER_BATCH)
-        batches = list(runs(cost.tolist(), _VECTORS_PER_BATCH))
-        starts = range(0, self._targets, self._scorer.block)
+        starts, threads = range(0, self._targets, self._scorer.block), self._options.threads
 
-        def scan(job: tuple[range, int]) -> list[Neighbours]:
-            queries, start = job
-            return self._scorer.nearest(queries, start, min(start + self._scorer.block, self._targets), self._count)
+        def with_partners(queries: range) -> tuple[range, list[Neighbours | None], range]:
+            partners = [self._partners(query) for query in queries]
+            return queries, partners, range(0) if self._exclusive and all(partners) else starts
 
-        def with_partners(queries: range) -> tuple[range, list[Neighbours | None]]:
-            return queries, [self._partners(query) for query in queries]
-
-        def needs_scan(partners: list[Neighbours | None]) -> bool:
-            return not (self._exclusive and all(partners))
-
-        ahead, behind = itertools.tee(ordered_map(with_partners, batches, self._options.threads))
-        jobs = ((queries, start) for queries, partners in ahead if needs_scan(partners) for start in starts)
-        scanned = ordered_map(scan, jobs, 1 if self._sides.device else self._options.threads)
-        for queries, partners in behind:
-            near: list[Neighbours | None] = [None] * len(queries)
-            for part in itertools.islice(scanned, len(starts) * needs_scan(partners)):
-                near = [best_of([old, new], self._count) if old else new for old, new in zip(near, part, strict=True)]
-            own = zip(queries, near, partners, strict=True)
+        ahead, behind = itertools.tee(ordered_map(with_partners, runs(cost.tolist(), _VECTORS_PER_BATCH), threads))
+        jobs = ((queries, start) for queries, _, blocks in ahead for start in blocks)
+        scans = ordered_map(self._scan, jobs, 1 if self._sides.device else threads)
+        for queries, partners, blocks in behind:
+            scanned: list[_Scanned | None] = [None] * len(queries)
+            for part in itertools.islice(scans, len(blocks)):
+                scanned = [self._merged(old, new) if old else new for old, new in zip(scanned, part, strict=True)]
+            own = zip(queries, scanned, partners, strict=True)
             yield Hits.join(
-                queries.start, [self._candidates(q, None if self._exclusive and p else n, p) for q, n, p in own]
+                queries.start, [self._candidates(q, None if self._exclusive and p else s, p) for q, s, p in own]
             )
 
 

@@ -10,13 +10,11 @@ from plmdb.models.representation import CODE_NORM
 from plmdb.scoring.alignment import BLOSUM62, Aligner, Residues, Scoring
 from plmdb.scoring.blosum import close_homologs, karlin_altschul
 from plmdb.scoring.neighbours import Vectors, pair_scores
+from plmdb.scoring.seeds import SEEDED, SeedMatcher
 from plmdb.scoring.significance import CLAN_LOG_ODDS, context, evidence
 from plmdb.steps.sides import Sides
 
 LogEvalues = NDArray[np.float64]
-_CHANCE_VECTOR_SCORE = 3.0
-_NEAR_SHARE = 1e-3  # a pair that the codes rank below this share of unrelated ones is no close homolog
-_SIMPLE_WEIGHT = 0.7  # of the usual weight
 _LETTERS_PER_MATCH = 6  # BLOSUM62 points per unit of code score; ordinary homologs reach it only as near copies
 
 
@@ -49,7 +47,7 @@ class Scorer(Protocol):
         """`known` holds the pairs' local scores, if a GPU has computed them."""
 
     def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
-        """The log E-values of further alignments, which must stand on their own scores."""
+        """The log E-values of further alignments with these scores."""
 
 
 def _scores(sides: Sides, scorer: Scorer, probe: Probe, rows: NDArray[Any]) -> NDArray[np.int64]:
@@ -87,8 +85,6 @@ class CodeScorer:
         self.scoring, self.queries = self._calibration.heads.scoring, sides.query.coded
         proteins = len(sides.target.sequences)
         self._floor = self._calibration.significance.floor(math.log(max(evalue, 1e-300) / proteins))
-        self._log_near = math.log(_NEAR_SHARE * proteins)
-        self._simple_weight = _SIMPLE_WEIGHT * self._calibration.heads.vectors.usual_weight
 
     def probe(self, query: int) -> Probe:
         side = self._sides.query
@@ -111,21 +107,20 @@ class CodeScorer:
         if query.domains and target.domains and self._sides.options.candidates != "vectors":
             shares_clan = target.domains.share_a_clan(query.domains[probe.row], rows)
         vector_scores = pair_scores(probe.vectors, target.embedding.vectors, rows)
-        # The vectors say little about proteins that are largely simple stretches.
-        is_simple = np.minimum(probe.traits.weight, target.traits(rows).weight) < self._simple_weight
-        exempt = is_simple | self._sides.identical(probe.row, rows)
+        sequences = target.sequences
+        starts, lengths, letters = sequences.offsets[rows], sequences.lengths(rows), probe.residues.letters
+        seeds = SeedMatcher(letters, np.array([0, len(letters)])).scores(sequences.residues, starts, lengths)
+        exempt = (seeds[:, 0] >= SEEDED) | self._sides.identical(probe.row, rows)
         hopeful = np.flatnonzero((vector_scores[:, 1] >= self._floor) | shares_clan | exempt)
         scores, log_evalues = np.zeros(len(rows), np.int64), np.full(len(rows), np.inf)
         scores[hopeful] = _scores(self._sides, self, probe, rows[hopeful]) if known is None else known[hopeful]
         bonus = CLAN_LOG_ODDS * shares_clan[hopeful]
         log_evalues[hopeful] = self._fused(probe, rows[hopeful], scores[hopeful], vector_scores[hopeful], bonus)
 
-        near = np.flatnonzero((log_evalues < self._log_near) | exempt)
-        sequences, by_letters = target.sequences, np.zeros(len(rows), bool)
-        starts, lengths = sequences.offsets[rows[near]], sequences.lengths(rows[near])
-        letter_scores, close = close_homologs(
-            probe.residues.letters, sequences.residues, starts, lengths, len(sequences)
-        )
+        near, by_letters = np.flatnonzero(exempt), np.zeros(len(rows), bool)
+        if not len(near):
+            return Verdict(log_evalues, by_letters)
+        letter_scores, close = close_homologs(letters, sequences.residues, starts[near], lengths[near], len(sequences))
         # Far from significance, the letters' E-value would only add noise to the order.
         wins = close < np.minimum(log_evalues[near], 0)
         log_evalues[near[wins]] = close[wins]
@@ -133,4 +128,8 @@ class CodeScorer:
         return Verdict(log_evalues, by_letters)
 
     def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
-        return self._fused(probe, rows, scores, np.full((len(rows), 2), _CHANCE_VECTOR_SCORE))
+        assert probe.vectors
+        # The vectors may owe their score to the first alignment, so they count in proportion.
+        share = scores / _scores(self._sides, self, probe, rows).clip(1)
+        vector_scores = pair_scores(probe.vectors, self._sides.target.embedding.vectors, rows)
+        return self._fused(probe, rows, scores, vector_scores * share[:, None])

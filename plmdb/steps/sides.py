@@ -121,6 +121,9 @@ class Sides:
             )
             chosen = write_embedding(sequences, recipe, options, others=[*self.spares, *own])
         self.target.chosen = chosen
+        if options.db_load_mode in (1, 3):
+            sequences.layer.touch()
+            chosen.layer.touch()
         self.query.chosen = self._query_embedding(chosen.recipe.through(model), workflow or model is not None)
         return self
 

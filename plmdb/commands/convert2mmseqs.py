@@ -1,0 +1,39 @@
+import os
+from collections.abc import Sequence
+
+from plmdb.db.layer import StrPath, is_current
+from plmdb.db.sequences import Sequences
+from plmdb.db.writer import draft_layer
+from plmdb.errors import UsageError
+from plmdb.exchange import mmseqs
+from plmdb.exchange.identifiers import short_id
+from plmdb.exchange.mmseqs_results import EXPORT_LAYER, export_result, mmseqs_keys, open_result
+from plmdb.exchange.streams import refuse_overwrite, replacing, to_bytes
+
+
+def _export_sequences(sequences: Sequences, output: StrPath) -> None:
+    database, identity = sequences.layer.database, sequences.layer.fingerprint
+    if "keys" not in sequences.layer.arrays and not is_current(database, EXPORT_LAYER, identity):
+        with draft_layer(database, EXPORT_LAYER) as draft:
+            draft.commit(identity)
+    keys = list(enumerate(mmseqs_keys(sequences).tolist()))
+    sources = sequences.source_of(range(len(sequences)))
+    mmseqs.write_mmseqs(f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in keys))
+    with replacing(f"{output}.lookup", follow=False) as lookup, lookup.open("wb") as file:
+        file.writelines(b"%d\t%s\t%d\n" % (key, short_id(sequences.id(row)), sources[row]) for row, key in keys)
+    with replacing(f"{output}.source", follow=False) as source:
+        source.write_bytes(to_bytes("".join(f"{i}\t{name}\n" for i, name in enumerate(sequences.source_names))))
+    mmseqs.write_mmseqs(output, mmseqs.PROTEINS, ((key, sequences[row] + b"\n") for row, key in keys))
+
+
+def convert2mmseqs(inputs: StrPath | Sequence[StrPath], output: StrPath) -> None:
+    """Write a database, or `[query, target, result]`, in MMseqs2's format."""
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    if len(paths) not in (1, 3):
+        raise UsageError("give DB OUT for a sequence database, or Q T RESULT OUT for a result")
+    refuse_overwrite(output, *paths)
+    if len(paths) == 1:
+        _export_sequences(Sequences.open(paths[0]), output)
+    else:
+        query, target = map(Sequences.open, paths[:2])
+        export_result(output, query, target, open_result(paths[2], query, target))

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+import numpy as np
+
+from plmdb.db.layer import StrPath
+from plmdb.db.sequences import Sequences
+from plmdb.exchange.mmseqs import is_mmseqs
+from plmdb.exchange.streams import read_text, to_bytes
+from plmdb.steps.copying import copy_proteins, find_rows
+
+
+def createsubdb(listed: StrPath, database: StrPath, output: StrPath, *, id_mode: int = 0) -> None:
+    """Copy some proteins, with their embeddings and domains. `listed` has one a line, or is a database."""
+    sequences = Sequences.open(database)
+    if Path(listed).is_dir():
+        other = Sequences.open(listed)
+        names, id_mode = list(map(other.id, range(len(other)))), 1
+    else:
+        with read_text(f"{listed}.index" if is_mmseqs(listed) else listed) as file:
+            names = [to_bytes(line.split()[0].removeprefix(">")) for line in file if line.strip()]
+    copy_proteins([(sequences, np.unique(np.array(find_rows(sequences, names, id_mode), np.int64)))], output)

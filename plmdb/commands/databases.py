@@ -1,0 +1,90 @@
+import http.client
+import logging
+import shutil
+import tempfile
+import urllib.request
+from pathlib import Path
+from typing import NamedTuple
+
+from plmdb.commands.createdb import createdb
+from plmdb.commands.embeddb import embeddb
+from plmdb.db.layer import StrPath
+from plmdb.errors import PlmdbError, UsageError, require
+from plmdb.exchange.pfam import read_families
+from plmdb.progress import duration, progress
+
+log = logging.getLogger(__name__)
+
+_UNIPROT = "https://ftp.uniprot.org/pub/databases/uniprot"
+_PFAM = "https://ftp.ebi.ac.uk/pub/databases/Pfam/current_release"
+_VECTORS = f"{_UNIPROT}/current_release/knowledgebase/embeddings/uniprot_sprot/per-protein.h5"
+_RESIDUES_PER_CORE_SECOND = 1600
+
+
+class Source(NamedTuple):
+    """Sizes are rough, and grow with each release."""
+
+    addresses: list[str]
+    gigabytes: float  # the download and the sequence database together
+    distinct_residues: float
+
+
+SOURCES = {
+    "swissprot": Source(
+        ["https://ftp.expasy.org/databases/uniprot/current_release/knowledgebase/complete/uniprot_sprot.fasta.gz"],
+        0.4,
+        1.9e8,
+    ),
+    "pdb": Source(["https://files.wwpdb.org/pub/pdb/derived_data/pdb_seqres.txt.gz"], 0.4, 5e7),
+    "uniref50": Source([f"{_UNIPROT}/uniref/uniref50/uniref50.fasta.gz"], 40, 1.9e10),
+    "pfam": Source([f"{_PFAM}/Pfam-A.hmm.gz", f"{_PFAM}/Pfam-A.hmm.dat.gz"], 0.4, 0),
+}
+
+
+def _download(address: str, folder: Path, mirror: str | None) -> Path:
+    path = folder / address.rpartition("/")[2]
+    address = f"{mirror.rstrip('/')}/{path.name}" if mirror else address
+    try:
+        with urllib.request.urlopen(address, timeout=120) as response, path.open("wb") as file:
+            size = int(response.headers.get("Content-Length", 0))
+            with progress(path.name, size or None, "bytes") as bar:
+                while block := response.read(2**20):
+                    bar.update(file.write(block))
+            if file.tell() < size:
+                raise EOFError(f"{file.tell()} of {size} bytes came")
+    except (OSError, EOFError, ValueError, http.client.HTTPException) as error:
+        raise PlmdbError(f"{address}: the download failed ({error}); try again, or give --mirror") from error
+    return path
+
+
+def databases(
+    name: str, database: StrPath, tmp: StrPath | None = None, *, prott5_vectors: bool = False, mirror: str | None = None
+) -> None:
+    """Download a public database and build it. It is not embedded: that is the large cost, and yours to start."""
+    source = SOURCES.get(name.lower().removeprefix("uniprotkb/").replace("-", ""))
+    if not source or (prott5_vectors and source is not SOURCES["swissprot"]):
+        raise UsageError("NAME is Swiss-Prot, PDB, UniRef50 or Pfam, and only Swiss-Prot has --prott5-vectors")
+    if prott5_vectors:
+        require("h5py", "hdf5")
+        require("transformers", "torch")  # for the few proteins that UniProt leaves out, and for queries
+    work, gigabytes = Path(tmp or Path(database).absolute().parent), source.gigabytes + 4 * prott5_vectors
+    log.info("%s: needs about %g GB of disk, and %s at 10 MB a second", name, gigabytes, duration(100 * gigabytes))
+    if source.distinct_residues and not prott5_vectors:
+        time, disk = duration(source.distinct_residues / _RESIDUES_PER_CORE_SECOND), source.distinct_residues * 72e-9
+        log.info(
+            "plmdb embeddb will then need at least %.0f GB, and about %s divided by the number of cores", disk, time
+        )
+    work.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(work).free < gigabytes * 1e9:
+        raise PlmdbError(f"{work}: has less than {gigabytes:g} GB free; make room")
+    with tempfile.TemporaryDirectory(dir=work, prefix=".plmdb-") as folder:
+        files = [_download(address, Path(folder), mirror) for address in source.addresses + [_VECTORS] * prott5_vectors]
+        if source is SOURCES["pfam"]:
+            read_families(files[1])
+            Path(database).mkdir(parents=True, exist_ok=True)
+            for file in files:
+                shutil.move(file, Path(database, file.name))
+        else:
+            createdb(files[0], database)
+            if prott5_vectors:
+                embeddb(database, model="prott5", source=files[1])

@@ -1,0 +1,39 @@
+"""One self-contained HTML page of hits. Users' text enters it as JSON, and is shown only as text."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from plmdb.db.domains import Domains
+from plmdb.exchange.columns import Rows
+from plmdb.exchange.reports import pair_text, per_query
+
+_SHOWN = ("target", "theader", "evalue", "bits", "pident", "qstart", "qend", "tstart", "tend", "tlen")
+
+
+def _domains(annotations: Domains | None, row: int) -> list[Any]:
+    return (
+        [[domain.name or domain.family, domain.start, domain.end] for domain in annotations[row]] if annotations else []
+    )
+
+
+def html_report(batches: Iterable[Rows]) -> Iterator[bytes]:
+    before, after = Path(__file__).with_name("report.html").read_bytes().split(b"<!--queries-->")
+    yield before
+    for rows in batches:
+        own, theirs = Domains.find(rows.query), Domains.find(rows.target)
+        targets = iter(rows.hits.columns["target"].tolist())
+        for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln")):
+            entry = {
+                "header": rows.query.header(query).decode(errors="replace"),
+                "length": len(rows.query[query]),
+                "domains": _domains(own, query),
+                "hits": [
+                    {name: hit[name].decode(errors="replace") for name in _SHOWN}
+                    | {"alignment": pair_text(hit).decode(), "domains": _domains(theirs, next(targets))}
+                    for hit in hits
+                ],
+            }
+            yield b'<script type="application/json">%s</script>\n' % json.dumps(entry).replace("<", "\\u003c").encode()
+    yield after

@@ -1,0 +1,197 @@
+"""Results in MMseqs2's format, in both directions. They name proteins by key."""
+
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.db.layer import StrPath, manifest_path, open_layer
+from plmdb.db.results import Result
+from plmdb.db.sequences import Sequences
+from plmdb.errors import PlmdbError
+from plmdb.exchange import mmseqs
+from plmdb.exchange.cells import join_cells, number_cells, text_cells
+from plmdb.exchange.columns import Rows
+from plmdb.kernels.traceback import QUERY_ONLY, TARGET_ONLY
+from plmdb.scoring.alignment import with_counts
+from plmdb.scoring.hits import Columns, Hits
+
+EXPORT_LAYER = "exported"
+_NUMBERS = (
+    "target",
+    "bits",
+    "identity",
+    "evalue",
+    "query_start",
+    "query_end",
+    "qlen",
+    "target_start",
+    "target_end",
+    "tlen",
+)
+_ALIGNED = [
+    "target",
+    "bits",
+    "evalue",
+    "query_start",
+    "query_end",
+    "target_start",
+    "target_end",
+    "pairs",
+    "identities",
+    "gap_opens",
+]
+
+
+def mmseqs_keys(sequences: Sequences) -> NDArray[Any]:
+    """Each row's key in MMseqs2, rising. Refused unless the two tools are known to agree on them."""
+    if "keys" in sequences.layer.arrays:
+        return sequences.layer.verified("keys")
+    database = sequences.layer.database
+    if (
+        manifest_path(database, EXPORT_LAYER).exists()
+        and open_layer(database, EXPORT_LAYER).fingerprint == sequences.layer.fingerprint
+    ):
+        return np.arange(len(sequences))
+    raise PlmdbError(
+        f"{database}: was made from FASTA, so MMseqs2's keys would pair the wrong proteins; "
+        "run plmdb createdb on the MMseqs2 database, or give MMseqs2 the output of plmdb convert2mmseqs"
+    )
+
+
+class MmseqsResult:
+    """Reads like a `Result`."""
+
+    scoring = "blosum62"
+
+    def __init__(self, path: StrPath, query: Sequences, target: Sequences) -> None:
+        self._database, self._query, self._target = mmseqs.MmseqsDatabase(path), query, target
+        if self._database.kind not in (mmseqs.ALIGNMENT, mmseqs.CLUSTERING, mmseqs.PREFILTER):
+            raise PlmdbError(f"{path}: not an MMseqs2 prefilter, alignment or cluster result")
+        self._query_keys, self._target_keys = mmseqs_keys(query), mmseqs_keys(target)
+        strangers = np.setdiff1d(self._database.keys, self._query_keys).tolist()
+        if any(map(self._database.get, strangers)):
+            raise self._mismatch("a query's key is unknown")
+        self.column_names = ["target"]
+        if self._database.kind == mmseqs.ALIGNMENT:
+            first = next(filter(None, map(self._database.get, self._database.keys.tolist())), b"M")
+            self.column_names = _ALIGNED + ["step_count", "steps"] * first.split(b"\n")[0].endswith((b"M", b"I", b"D"))
+
+    @property
+    def fingerprint(self) -> str:
+        return self._database.digest()
+
+    def _mismatch(self, sign: str) -> PlmdbError:
+        return PlmdbError(
+            f"{self._database.path}: does not belong to {self._query.layer.database} and {self._target.layer.database} "
+            f"({sign}); run plmdb createdb on the MMseqs2 databases that made it"
+        )
+
+    def _backtraces(self, query: int, columns: Columns, texts: list[bytes]) -> Columns:
+        parsed = [
+            [int(n or 1) << 2 | b"MID".index(kind) for n, kind in re.findall(rb"(\d*)(\D)", text)] for text in texts
+        ]
+        counts, steps = np.array(list(map(len, parsed)), np.int64), np.array(list(itertools.chain(*parsed)), np.uint32)
+        hit = np.repeat(np.arange(len(counts)), counts)
+        for side, absent in (("query", TARGET_ONLY), ("target", QUERY_ONLY)):
+            used = np.bincount(hit, (steps >> 2) * (steps & 3 != absent), len(counts))
+            if (used != columns[f"{side}_end"] - columns[f"{side}_start"]).any():
+                raise ValueError
+        places = [columns[name] for name in ("query_start", "query_end", "target_start", "target_end")]
+        rows, starts = np.column_stack([counts, *places, counts]), self._target.offsets[columns["target"]]
+        traces = with_counts(rows, steps, self._query.letters(query), self._target.residues, starts)
+        return {name: getattr(traces, name) for name in ("pairs", "identities", "gap_opens", "step_count", "steps")}
+
+    def _parse(self, query: int, entry: bytes) -> Columns:
+        lines = [line.split(b"\t") for line in entry.splitlines()]
+        keys = np.array([line[0] for line in lines], np.int64)
+        rows = self._target_keys.searchsorted(keys).clip(max=len(self._target) - 1)
+        if (self._target_keys[rows] != keys).any():
+            raise self._mismatch("a target's key is unknown")
+        if self._database.kind != mmseqs.ALIGNMENT:
+            return {"target": rows}
+        numbers = dict(
+            zip(_NUMBERS, np.array([line[:10] for line in lines], float).reshape(len(lines), 10).T, strict=True)
+        )
+        if (numbers["qlen"] != len(self._query.letters(query))).any() or (
+            numbers["tlen"] != self._target.lengths(rows)
+        ).any():
+            raise self._mismatch("the lengths differ")
+        columns = {"target": rows, "bits": numbers["bits"], "evalue": numbers["evalue"]}
+        for side, length in (("query", "qlen"), ("target", "tlen")):
+            start, end = numbers[f"{side}_start"].astype(np.int64), numbers[f"{side}_end"].astype(np.int64) + 1
+            if (
+                (end > numbers[length]).any()
+                or (start > end).any()
+                or ("steps" in self.column_names and (start < 0).any())
+            ):
+                raise ValueError
+            columns |= {f"{side}_start": start, f"{side}_end": end}
+        if "steps" in self.column_names:
+            return columns | self._backtraces(query, columns, [line[-1] for line in lines])
+        spans = [columns[f"{side}_end"] - columns[f"{side}_start"].clip(0) for side in ("query", "target")]
+        pairs = np.minimum(*spans)  # estimates, as in MMseqs2
+        return columns | {
+            "pairs": pairs,
+            "identities": np.minimum(np.rint(numbers["identity"] * np.maximum(*spans)), pairs),
+            "gap_opens": 0 * pairs,
+        }
+
+    def batches(self, hits_per_batch: int, names: Iterable[str] | None = None) -> Iterator[Hits]:
+        wanted, waiting, size = set(names or self.column_names), [], 0
+        for query, key in enumerate(self._query_keys.tolist()):
+            try:
+                columns = self._parse(query, self._database.get(key) or b"")
+            except (ValueError, OverflowError) as error:
+                raise PlmdbError(f"{self._database.path}: entry {key} is damaged; run MMseqs2 again") from error
+            waiting.append({name: column for name, column in columns.items() if name in wanted})
+            size += len(columns["target"]) + 1
+            if size >= hits_per_batch or query == len(self._query) - 1:
+                yield Hits.join(query + 1 - len(waiting), waiting)
+                waiting, size = [], 0
+
+
+AnyResult = Result | MmseqsResult
+
+
+def open_result(path: StrPath, query: Sequences, target: Sequences) -> AnyResult:
+    return MmseqsResult(path, query, target) if mmseqs.is_mmseqs(path) else Result.open(path, query, target)
+
+
+def fields(rows: Rows, hits: Hits) -> list[Any]:
+    """The cells that follow the target in a line of an MMseqs2 result."""
+    columns = hits.columns
+    if "evalue" not in columns:
+        scores = columns.get("similarity", np.zeros(len(columns["target"]))) * 100  # MMseqs2 reads whole numbers only
+        return [
+            number_cells(columns["prefilter_score"] * 10 if "prefilter_score" in columns else scores),
+            text_cells([b"0"] * len(scores)),
+        ]
+    if np.isnan(columns["evalue"]).any():
+        raise PlmdbError("PLMAlign gives no E-values, which MMseqs2 needs; align with another --scoring")
+    cells = [number_cells(np.ceil(columns["bits"])), rows.cells("fident"), rows.cells("evalue")]
+    for side in ("query", "target"):
+        cells += [
+            number_cells(columns[f"{side}_start"]),
+            number_cells(columns[f"{side}_end"] - 1),
+            rows.cells(f"{side[0]}len"),
+        ]
+    return [*cells, rows.cells("cigar")] if "steps" in columns else cells
+
+
+def export_result(path: StrPath, query: Sequences, target: Sequences, result: AnyResult) -> None:
+    query_keys, target_keys = mmseqs_keys(query), mmseqs_keys(target)
+
+    def entries() -> Iterator[tuple[int, bytes]]:
+        for hits in result.batches(2**14):
+            keys = number_cells(target_keys[hits.columns["target"]])
+            lines = iter(
+                join_cells([keys, *fields(Rows(query, target, hits, mmseqs=True), hits)]).splitlines(keepends=True)
+            )
+            for row, count in zip(hits.query_rows, hits.counts, strict=True):
+                yield query_keys[row], b"".join(itertools.islice(lines, count))
+
+    mmseqs.write_mmseqs(path, mmseqs.ALIGNMENT if "evalue" in result.column_names else mmseqs.PREFILTER, entries())

@@ -1,0 +1,60 @@
+"""Plain sequence similarity, for the close homologs that vectors miss: short fragments, and orphans."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.kernels.products import frozen
+from plmdb.kernels.seeds import SEGMENT_COST, Words, index_words, match_words
+from plmdb.scoring.alignment import blosum62
+from plmdb.scoring.neighbours import Neighbours, best_of
+
+SEEDED = 50 - SEGMENT_COST  # a gapless BLOSUM62 score of 50
+_GROUPS = ("A", "C", "DN", "EQ", "FY", "G", "H", "ILMV", "KR", "P", "ST", "W")
+_CELLS_AT_ONCE = 2**20
+
+
+@cache
+def _tables() -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    groups = np.zeros(256, np.int64)
+    for number, letters in enumerate(_GROUPS, 1):
+        groups[list(letters.encode())] = number
+    return groups, np.pad(blosum62(), (0, 32 - len(blosum62())))
+
+
+class SeedMatcher:
+    """For queries that lie back to back in `letters`. Serves one thread."""
+
+    def __init__(self, letters: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
+        size, lengths = len(letters), np.diff(offsets)
+        words, earlier, heads = (np.zeros(count, np.int32) for count in (size, size, 16 << size.bit_length()))
+        owners, reached = np.repeat(np.arange(len(lengths)), lengths), np.zeros(1 << size.bit_length(), np.int64)
+        self._table = Words(frozen(letters), offsets - offsets[0], owners, *_tables(), words, heads, earlier, reached)
+        index_words(self._table)
+
+    def scores(self, targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int32]:
+        """[target, query]"""
+        if len(starts) and (starts.min() < 0 or (starts + lengths).max() > len(targets)):
+            raise ValueError("a target lies outside the residues")
+        out = np.zeros((len(starts), len(self._table.offsets) - 1), np.int32)
+        self._table.reached[:] = 0
+        match_words(self._table, frozen(targets), np.array(starts), np.array(lengths), out)
+        return out
+
+    def best(
+        self, targets: NDArray[np.uint8], offsets: NDArray[np.int64], start: int, stop: int, count: int
+    ) -> list[Neighbours]:
+        """For each query, its `count` best seeded targets among the rows start..stop."""
+        found: list[Neighbours] = [(np.zeros(0, np.int64), np.zeros(0, np.float32))] * (len(self._table.offsets) - 1)
+        for first in range(start, stop, step := max(1, _CELLS_AT_ONCE // len(found))):
+            own = offsets[first : min(first + step, stop) + 1]
+            scores = self.scores(targets, own[:-1], np.diff(own))
+            rows, queries = np.nonzero(scores >= SEEDED)
+            for query in np.unique(queries).tolist():
+                seeded = rows[queries == query]
+                found[query] = best_of(
+                    [found[query], (seeded + first, scores[seeded, query].astype(np.float32))], count
+                )
+        return found

@@ -1,0 +1,105 @@
+"""Make a database from rows of others, with their embeddings and domains."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.db import domains
+from plmdb.db.embeddings import Embedding
+from plmdb.db.layer import StrPath, fingerprint, is_current
+from plmdb.db.sequences import Sequences, writing_sequences
+from plmdb.db.writer import draft_layer
+from plmdb.errors import PlmdbError
+from plmdb.exchange.identifiers import match_ids, some_of
+from plmdb.exchange.streams import refuse_overwrite
+from plmdb.options import Options
+from plmdb.scoring.domains import Domain
+from plmdb.steps.embed import write_embedding
+
+log = logging.getLogger(__name__)
+
+Part = tuple[Sequences, NDArray[np.int64]]
+_BATCH = 10_000
+
+
+def find_rows(sequences: Sequences, names: Sequence[bytes], id_mode: int) -> list[int]:
+    """By id, or with `id_mode` 0 by key: MMseqs2's if the database came from it, and otherwise the row."""
+    database = sequences.layer.database
+    if id_mode:
+        rows = {name: row for name in names if (row := sequences.row(name)) is not None}
+        if missing := set(names) - rows.keys():
+            rows |= match_ids(map(sequences.id, range(len(sequences))), missing)
+    elif all(name.isdigit() and len(name) < 12 for name in names):
+        keys, numbers = sequences.layer.arrays.get("keys", np.arange(len(sequences))), np.array(names, np.int64)
+        places = keys.searchsorted(numbers).clip(max=len(keys) - 1)
+        rows = {name: int(row) for name, row, number in zip(names, places, numbers, strict=True) if keys[row] == number}
+    else:
+        raise PlmdbError(
+            f"{some_of(name for name in names if not name.isdigit())}: keys are numbers; for ids, add --id-mode 1"
+        )
+    if unknown := set(names) - rows.keys():
+        raise PlmdbError(f"{database}: lacks {len(unknown)} of the listed proteins: {some_of(unknown)}")
+    return [rows[name] for name in names]
+
+
+def _batches(rows: NDArray[Any]) -> list[list[int]]:
+    return [rows[start : start + _BATCH].tolist() for start in range(0, len(rows), _BATCH)]
+
+
+def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
+    notes: Counter[str] = Counter()
+    keyed, shift = all("keys" in source.layer.arrays for source, _ in parts), 0
+    with writing_sequences(output, notes) as writer:
+        for source, rows in parts:
+            for number, name in enumerate(source.source_names):
+                for batch in _batches(rows[source.source_of(rows) == number]):
+                    keys = [int(key) + shift for key in source.layer["keys"][batch]] if keyed else []
+                    ids, headers, residues = (
+                        [get(row) for row in batch] for get in (source.id, source.header, source.__getitem__)
+                    )
+                    writer.add(name, ids, headers, residues, keys)
+            shift += int(source.layer["keys"][-1]) + 1 if keyed else 0
+    for note, count in notes.items():
+        log.warning("%s: %d records %s", output, count, note)
+    return Sequences.open(output)
+
+
+def _copy_domains(parts: Sequence[Part], made: Sequences) -> None:
+    annotated = [(source, own) for source, _ in parts if (own := domains.Domains.find(source))]
+    identity = fingerprint(made.layer.fingerprint, [own.layer.fingerprint for _, own in annotated])
+    if not annotated or is_current(made.layer.database, domains.NAME, identity):
+        return
+    if len(annotated) < len(parts):
+        log.warning("%s: only some inputs had domains; run plmdb pfamannotate for the rest", made.layer.database)
+    found = {
+        (source.id(row), source.digests[row]): own[row]
+        for source, rows in parts
+        for other, own in annotated
+        if other is source
+        for row in rows[np.diff(own.layer["offsets"])[rows] > 0].tolist()
+    }
+
+    def batches() -> Iterator[list[list[Domain]]]:
+        for batch in _batches(np.arange(len(made))):
+            yield [found.get((made.id(row), made.digests[row]), []) for row in batch]
+
+    with draft_layer(made.layer.database, domains.NAME) as draft:
+        domains.write_domains(draft, batches())
+        draft.commit(identity, sequences=made.layer.fingerprint, sources=[])
+
+
+def copy_proteins(parts: Sequence[Part], output: StrPath, threads: int | None = None) -> None:
+    """Rows must rise. Where only some parts have an embedding, the others' proteins are embedded to match."""
+    refuse_overwrite(output, *(source.layer.database for source, _ in parts))
+    embeddings = [e for source, _ in parts for e in Embedding.all_of(source.layer.database) if e.belongs_to(source)]
+    made = _copy_sequences(parts, output)
+    _copy_domains(parts, made)
+    for name in dict.fromkeys(embedding.layer.name for embedding in embeddings):
+        first, *_ = own = [embedding for embedding in embeddings if embedding.layer.name == name]
+        precise = all(embedding.suffices("float32", False) for embedding in own)
+        options = Options(precision="float32" if precise else "fast", threads=threads)
+        write_embedding(made, first.recipe, options, keep_residues=all(e.has_residue_states for e in own), others=own)
