@@ -39,6 +39,12 @@ class Work:
     def fasta(self, name, proteins):
         return write_proteins(self.folder / f"{name}.fasta", proteins)
 
+    def database(self, fasta, model):
+        database = self.folder / f"{fasta.name}-{model}"
+        plmdb.createdb(fasta, database)
+        plmdb.embeddb(database, model=model)
+        return database
+
     def search(self, name, query, target, **options):
         table = self.folder / f"{name}-{self.model}.m8"
         plmdb.easy_search(query, target, table, self.folder / "tmp", **{"model": self.model} | options)

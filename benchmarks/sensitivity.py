@@ -68,7 +68,7 @@ def cath(work):
 def multidomain(work):
     for pfam in (False, True):
         source = _annotated(work, MULTIDOMAIN) if pfam else MULTIDOMAIN
-        table = work.search(f"multidomain-{pfam}", source, source, evalue=10_000)
+        table = work.search(f"multidomain-{pfam}", source, source, evalue=30)
         yield {"pfam": pfam, **measure("pfam", MULTIDOMAIN, table)}
 
 
@@ -179,10 +179,15 @@ def _debian_sample(work):
 
 def close_homologs(work):
     """The share of MMseqs2's top five hits below E = 1e-10 that are reported."""
-    query, target, table = _debian_sample(work)
+    return _sure_hits_found(work, *_debian_sample(work))
+
+
+def _sure_hits_found(work, query, target, table, **options):
     sure = _table(table, "query,target,evalue").groupby("query").head(5).query("evalue < 1e-10")
     for max_seqs in (300, 20):
-        hits = _hits(work, "close", query, target, "query,target,qseq,tseq", max_seqs=max_seqs, dialect="mmseqs")
+        hits = _hits(
+            work, "close", query, target, "query,target,qseq,tseq", max_seqs=max_seqs, dialect="mmseqs", **options
+        )
         identical = hits[hits.qseq == hits.tseq]["query"].nunique()
         yield {
             "max_seqs": max_seqs,
@@ -191,6 +196,13 @@ def close_homologs(work):
             "queries_with_a_copy": identical,
             "copy_first": len(hits.groupby("query").head(1).query("qseq == tseq")),
         }
+
+
+def all_close_homologs(work):
+    """The same on all of Debian's 500 against 20,000, with the 8M model."""
+    fastas, table = [DEBIAN / name for name in ("QUERY.fasta.gz", "DB.fasta.gz")], work.folder / "debian-all.m8"
+    mmseqs("easy-search", *fastas, table, work.folder / "mmseqs", "-s", 7.5, "--format-output", "query,target,evalue")
+    return _sure_hits_found(work, *(work.database(fasta, "esm2-8m") for fasta in fastas), table, model="esm2-8m")
 
 
 def tm_scores(work):
@@ -236,6 +248,7 @@ if __name__ == "__main__":
             homstrad,
             fragments,
             close_homologs,
+            all_close_homologs,
             tm_scores,
         ],
     )

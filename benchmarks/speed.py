@@ -2,9 +2,11 @@
 
 import gzip
 import itertools
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -14,17 +16,19 @@ from benchmarks.common import DEBIAN, mmseqs, read_proteins, run
 from benchmarks.measures import DATA
 from benchmarks.timing import THREADS, bandwidth_limit, both_ways, held_to_avx2, int8_limit, process, seconds
 from plmdb.db.results import Result, derive_result
+from plmdb.db.sequences import Sequences
 from plmdb.models.catalogue import find_model, locate
 from plmdb.models.checkpoints import read_esm
 from plmdb.options import Options
 from plmdb.parallel import ordered_map
 from plmdb.scoring.hits import Hits, take
 from plmdb.scoring.neighbours import Vectors, best_of, nearest
-from plmdb.steps.embed import new_recipe
+from plmdb.steps.embed import embed_rows, new_recipe
 from plmdb.steps.sides import Sides
 
 SCOPE = DATA / "scope/test.fasta"
 _EMBED = """
+import re
 import shutil, sys, time, plmdb
 for _ in range(3):
     shutil.rmtree(sys.argv[2], ignore_errors=True)
@@ -131,11 +135,7 @@ def _built(work):
         "debian": (DEBIAN / "QUERY.fasta.gz", DEBIAN / "DB.fasta.gz", "esm2-8m"),
     }
     for name, (*fastas, model) in sets.items():
-        databases = [work.folder / f"{name}-{fasta.name}-{model}" for fasta in fastas]
-        for fasta, database in zip(fastas, databases, strict=True):
-            plmdb.createdb(fasta, database)
-            plmdb.embeddb(database, model=model)
-        yield name, fastas, databases
+        yield name, fastas, [work.database(fasta, model) for fasta in fastas]
 
 
 def steps(work):
@@ -267,10 +267,14 @@ def pfamannotate(work):
         }
 
 
+def _query():
+    return next(own for own in read_proteins(DEBIAN / "QUERY.fasta.gz").values() if 295 < len(own) < 305)
+
+
 def one_query(work):
     """From process start to table, against importing transformers and embedding the query."""
     _, _, (database, _) = next(_built(work))
-    protein = next(own for own in read_proteins(DEBIAN / "QUERY.fasta.gz").values() if 295 < len(own) < 305)
+    protein = _query()
     ours = both_ways("easy-search", work.fasta("one", {"query": protein}), database, work.folder / "out.m8", repeats=3)
     script = (
         "import sys, torch, transformers as t; torch.set_grad_enabled(False); "
@@ -281,5 +285,59 @@ def one_query(work):
     yield {**ours, "transformers": theirs, "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"])}
 
 
+_HOLD = """
+import sys, plmdb
+plmdb.Searcher(sys.argv[1], threads=1, db_load_mode=3).search(sys.argv[2])
+print(flush=True)
+sys.stdin.read()
+"""
+
+
+def warm(work):
+    """A warm searcher against Debian's 20,000, and the memory that eight of them hold for that target."""
+    *_, (_, (_, fasta), (_, database)) = _built(work)
+    protein = _query().decode()
+    plmdb.createdb(work.fasta("one", {"query": _query()}), work.folder / "one")
+    sequences = Sequences.open(work.folder / "one")
+    embedding = {
+        model: seconds(
+            lambda recipe: list(embed_rows(sequences, np.arange(1), recipe, Options())),
+            new_recipe(find_model(model), None),
+            repeats=5,
+        )
+        for model in ("esm2-8m", work.model)
+    }
+    whole = seconds(plmdb.Searcher(database).search, protein, repeats=5)
+    theirs = work.folder / "debian-mmseqs"
+    mmseqs("createdb", fasta, theirs)
+    mmseqs("createindex", theirs, work.folder / "mmseqs")
+    indexed = process(
+        "mmseqs",
+        "easy-search",
+        work.folder / "one.fasta",
+        theirs,
+        work.folder / "out.m8",
+        work.folder / "mmseqs",
+        "--db-load-mode",
+        2,
+    )
+    yield {
+        "seconds": round(whole, 3),
+        "embedding": {model: round(time, 3) for model, time in embedding.items()},
+        "times_embedding": {
+            model: round((whole - embedding["esm2-8m"] + time) / time, 2) for model, time in embedding.items()
+        },
+        "mmseqs": indexed,
+    }
+    words = [sys.executable, "-c", _HOLD, database, protein]
+    holders = [subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(8)]
+    maps = [holder.stdout.readline() and Path(f"/proc/{holder.pid}/smaps").read_text() for holder in holders]
+    shares = re.findall(rf"{re.escape(str(database.resolve()))}/.*?^Pss: +(\d+)", "".join(maps), re.S | re.M)
+    for holder in holders:
+        holder.communicate()
+    size = sum(file.stat().st_size for file in database.rglob("*"))
+    yield {"target_mb": size >> 20, "held_by_eight_mb": sum(map(int, shares)) >> 10}
+
+
 if __name__ == "__main__":
-    run(__doc__, [embeddb, scan, steps, search, createdb, convertalis, pfamannotate, one_query])
+    run(__doc__, [embeddb, scan, steps, search, createdb, convertalis, pfamannotate, one_query, warm])

@@ -5,6 +5,7 @@ codes, which may be empty. The query is striped over the lanes (Farrar), and gap
 lanes are settled by one prefix scan a column (Daily), so the time does not depend on the scores.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,25 +58,32 @@ def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_lett
     """`profile` is [target letter - first_letter, query position]."""
     length, width = codes.shape
     segments = -(-length // LANES)
-    lane, segment = np.divmod(np.arange(length), segments)
-    slots = segment * LANES + lane
-    stripes = aligned_zeros((segments, width // 4, LANES), np.int32)
-    if width:
-        stripes[segment, :, lane] = codes.view(np.int32)
-    striped = aligned_zeros((len(profile), segments * LANES), np.int32)
-    striped[:] = FORBIDDEN
-    striped[:, slots] = profile - UNSIGNED_ZERO * codes.sum(axis=1)
-    return Query(
-        length=length,
-        slots=slots,
-        codes=np.array(codes, order="C"),
-        stripes=stripes,
-        profile=striped,
-        first_letter=first_letter,
-        products=aligned_zeros(segments * ROWS * LANES, np.int32),
-        target_words=aligned_zeros(ROWS * width // 4 + LANES, np.int32),
-        gaps=aligned_zeros(segments * LANES, np.int32),
+    # One allocation for all the working memory: this runs several times for every query.
+    sizes = [segments * width // 4, segments * len(profile), segments * ROWS, segments, ROWS * width // 4 // LANES + 2]
+    memory, ends = aligned_zeros(sum(sizes) * LANES, np.int32), itertools.accumulate(sizes)
+    stripes, striped, products, gaps, words = (
+        memory[(end - size) * LANES : end * LANES] for size, end in zip(sizes, ends, strict=True)
     )
+    stripes, striped = stripes.reshape(segments, width // 4, LANES), striped.reshape(len(profile), -1)
+    slots, codes = np.empty(length, np.int64), np.array(codes, order="C")
+    query = Query(length, slots, codes, stripes, striped, first_letter, products, words, gaps)
+    _stripe(query, np.ascontiguousarray(profile, np.int32))
+    return query
+
+
+@kernel
+def _stripe(query: Query, profile: Any) -> None:
+    segments, words, _ = query.stripes.shape
+    for at in range(0, query.profile.size, LANES):
+        store(query.profile, at, splat(FORBIDDEN))
+    for position in range(query.length):
+        lane, segment = divmod(position, segments)
+        query.slots[position], total = segment * LANES + lane, 0
+        for k in range(4 * words):
+            total += query.codes[position, k]
+            query.stripes[segment, k // 4, lane] |= (query.codes[position, k] & 0xFF) << 8 * (k % 4)
+        for letter in range(len(profile)):
+            query.profile[letter, query.slots[position]] = profile[letter, position] - UNSIGNED_ZERO * total
 
 
 @inline

@@ -1,7 +1,7 @@
 """Align one query with many targets."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -82,9 +82,14 @@ class Scoring:
         leading = (0, 0) if mode == "local" else (self.gap_open, self.gap_extend)
         return Rules(self.gap_open, self.gap_extend, *leading, mode == "local")
 
+    @cached_property
+    def _table(self) -> NDArray[np.int32]:
+        table = self.blosum_weight * blosum62() - self.shift
+        table[0] = table[:, 0] = FORBIDDEN
+        return table
+
     def aligner(self, query: Residues, mode: Mode = "local") -> "Aligner":
-        profile = self.blosum_weight * blosum62().take(query.letters - MASKED, axis=1, mode="clip") - self.shift
-        profile[0] = profile[:, query.letters == MASKED] = FORBIDDEN
+        profile = self._table.take(query.letters - MASKED, axis=1, mode="clip")
         return Aligner(stripe_query(query.codes, profile, MASKED), self.rules(mode), query.letters)
 
 

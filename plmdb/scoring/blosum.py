@@ -11,6 +11,7 @@ from plmdb.scoring.alignment import BLOSUM62, MASKED, Residues, blosum62
 # BLAST's constants for BLOSUM62 with gaps of 11 + n.
 _LAMBDA, _K, _ALPHA, _BETA = 0.267, 0.041, 1.9, -30
 _HANDICAP = math.log(1e6)  # so that a shared tag or signal peptide is not enough
+_SMALL_DATABASE = 500_000  # residues; nor may it become enough in a smaller database
 _CHANCE_MARGIN = 12  # about the top twentieth of chance scores
 _NEAR_IDENTICAL = 0.8
 _REVERSE_WEIGHT = 1.4
@@ -28,7 +29,7 @@ def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, prot
 
 
 def close_homologs(
-    query: NDArray[np.uint8], targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any], proteins: int
+    query: NDArray[np.uint8], targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any], residues: int, proteins: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
 
@@ -44,4 +45,5 @@ def close_homologs(
     if len(doubtful):
         reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(letters, starts[doubtful], lengths[doubtful])
         scores[doubtful] -= _REVERSE_WEIGHT * (reverse - chance[doubtful]).clip(0)
-    return scores, karlin_altschul(scores, len(query), len(targets), proteins) + _HANDICAP * ~near_copy
+    handicap = _HANDICAP + max(math.log(_SMALL_DATABASE / residues), 0)
+    return scores, karlin_altschul(scores, len(query), residues, proteins) + handicap * ~near_copy

@@ -46,6 +46,8 @@ def take(columns: Columns, rows: NDArray[Any] | slice) -> Columns:
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:
+    if len(parts) == 1:
+        return parts[0]
     return {
         name: np.concatenate([part[name] for part in parts], dtype=COLUMN_TYPES[name], casting="unsafe")
         for name in parts[0]
@@ -60,7 +62,11 @@ class Hits:
 
     @classmethod
     def join(cls, first_query: int, per_query: Sequence[Columns]) -> "Hits":
-        return cls(first_query, np.array([len(own["target"]) for own in per_query]), concatenate(per_query))
+        return cls(
+            first_query,
+            np.array([len(own["target"]) for own in per_query]),
+            {name: own.astype(COLUMN_TYPES[name], copy=False) for name, own in concatenate(per_query).items()},
+        )
 
     @property
     def query_rows(self) -> range:

@@ -12,6 +12,7 @@ Floats = NDArray[np.float32]
 CLAN_LOG_ODDS = math.log(1000)
 VECTOR_UNIT = 5
 _STRONG_SCORE = 20.0
+_HIGHEST_FLOOR = 4.5  # a calibration from a small sample has seen too few homologs to be trusted above this
 
 
 class Traits(NamedTuple):
@@ -83,7 +84,7 @@ class VectorFloor:
     scores: NDArray[np.float64]
 
     def __call__(self, log_share: float) -> float:
-        return float(np.interp(log_share, self.log_shares, self.scores, right=-np.inf))
+        return min(float(np.interp(log_share, self.log_shares, self.scores, right=-np.inf)), _HIGHEST_FLOOR)
 
 
 def bits(log_evalues: NDArray[np.float64], query_length: int, residues: int) -> NDArray[np.float64]:

@@ -17,7 +17,7 @@ from plmdb.steps.reporting import pair_columns, passes_filters, trace_columns
 from plmdb.steps.scorers import BlosumScorer, CodeScorer, Probe, Scorer, Verdict
 from plmdb.steps.sides import Sides
 
-_CELLS_PER_JOB = 2**26
+_CELLS_PER_JOB = 2**28
 _TRACES_AT_ONCE = 512
 _ORIGIN = np.zeros(1, np.int64)
 
@@ -66,7 +66,7 @@ class QueryAligner:
             choices = [(plain[0], masked[1]), (masked[0], plain[1])]
             scores = [self.scorer.scoring.aligner(query).scores(target, _ORIGIN, length) for query, target in choices]
             query, target = choices[int(np.argmax(scores))]
-            log_evalue = self.scorer.further_log_evalues(probe, row, np.max(scores, axis=0))
+            log_evalue = self.scorer.further_log_evalue(probe, row, np.max(scores, axis=0), (query, target))
             traces = self.scorer.scoring.aligner(query).traces(target, _ORIGIN, length)
             if log_evalue[0] > self._log_cutoff or not traces.pairs[0]:
                 return

@@ -99,13 +99,13 @@ class _Prefilter:
         if scanned and self._by_windows and self._options.sensitivity < FULL_SENSITIVITY:
             strong = near[1] >= 9 - self._options.sensitivity
             near = near[0][strong], near[1][strong]
-        sure = np.r_[copies, np.setdiff1d(seeded[0], copies, assume_unique=True)[: max(self._count - len(copies), 0)]]
-        rest = np.flatnonzero(~np.isin(near[0], sure))[: max(self._count - len(sure), 0)]
-        own_scores = self._scorer.scores(query, sure) if len(sure) else _NONE[1]
-        rows, scores = best_of(
-            [(sure, own_scores), (near[0][rest], near[1][rest]), *[partners or _NONE] * bool(scanned)], self._targets
-        )
-        order = np.argsort(~np.isin(rows, copies), kind="stable")
+        known = dict(zip(near[0].tolist(), near[1].tolist(), strict=True))
+        chosen = list(dict.fromkeys([*copies.tolist(), *seeded[0].tolist(), *known]))[: max(self._count, len(copies))]
+        rows = np.array(list(dict.fromkeys(chosen + partners[0].tolist())) if partners else chosen, np.int64)
+        scores = np.array([known.get(row, np.nan) for row in rows.tolist()], np.float32)
+        if (unknown := np.isnan(scores)).any():
+            scores[unknown] = self._scorer.scores(query, rows[unknown])
+        order = np.lexsort((rows, -scores, np.arange(len(rows)) >= len(copies)))
         return {"target": rows[order], "prefilter_score" if self._by_windows else "similarity": scores[order]}
 
     def _scan(self, job: tuple[range, int]) -> list[_Scanned]:

@@ -12,8 +12,10 @@ from plmdb.scoring.hits import PAIR_COLUMNS, Columns, take
 
 def pair_columns(columns: Columns, *also: str) -> Columns:
     """Each target once, with what is known about the pair but not about an earlier alignment."""
-    first = np.sort(np.unique(columns["target"], return_index=True)[1])
-    return take({name: columns[name] for name in (*PAIR_COLUMNS, *also) if name in columns}, first)
+    kept = {name: columns[name] for name in (*PAIR_COLUMNS, *also) if name in columns}
+    if len(set(kept["target"].tolist())) == len(kept["target"]):
+        return kept
+    return take(kept, np.sort(np.unique(kept["target"], return_index=True)[1]))
 
 
 def trace_columns(traces: Traces, unit: float) -> Columns:
@@ -22,6 +24,8 @@ def trace_columns(traces: Traces, unit: float) -> Columns:
 
 
 def passes_filters(columns: Columns, query_length: int, lengths: NDArray[Any], options: Options) -> NDArray[np.bool_]:
+    if not (options.coverage or options.min_seq_id):
+        return columns["step_count"] > 0
     query_span, target_span = (columns[f"{side}_end"] - columns[f"{side}_start"] for side in ("query", "target"))
     of_query, of_target, ratio = query_span / query_length, target_span / lengths, lengths / query_length
     coverage = [

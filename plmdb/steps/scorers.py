@@ -1,6 +1,7 @@
 """The ways to score a query against its candidates that give E-values: residue codes and BLOSUM62."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -46,8 +47,8 @@ class Scorer(Protocol):
     def verdict(self, probe: Probe, rows: NDArray[Any], known: NDArray[Any] | None = None) -> Verdict:
         """`known` holds the pairs' local scores, if a GPU has computed them."""
 
-    def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
-        """The log E-values of further alignments with these scores."""
+    def further_log_evalue(self, probe: Probe, row: NDArray[Any], score: NDArray[Any], masked: Sequence[Residues]) -> LogEvalues:
+        """Of a further alignment of one pair, between what `masked` leaves of the two."""
 
 
 def _scores(sides: Sides, scorer: Scorer, probe: Probe, rows: NDArray[Any]) -> NDArray[np.int64]:
@@ -68,9 +69,12 @@ class BlosumScorer:
 
     def verdict(self, probe: Probe, rows: NDArray[Any], known: NDArray[Any] | None = None) -> Verdict:
         scores = _scores(self._sides, self, probe, rows) if known is None else known
-        return Verdict(self.further_log_evalues(probe, rows, scores))
+        return Verdict(self._log_evalues(probe, scores))
 
-    def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
+    def further_log_evalue(self, probe: Probe, row: NDArray[Any], score: NDArray[Any], masked: Sequence[Residues]) -> LogEvalues:
+        return self._log_evalues(probe, score)
+
+    def _log_evalues(self, probe: Probe, scores: NDArray[Any]) -> LogEvalues:
         return karlin_altschul(
             scores, len(probe.residues.letters), len(self.targets.letters), len(self._sides.target.sequences)
         )
@@ -83,7 +87,7 @@ class CodeScorer:
         """`evalue` is the largest that will be looked at."""
         self._sides, self._calibration, self.targets = sides, sides.recipe.calibration, sides.target.coded
         self.scoring, self.queries = self._calibration.heads.scoring, sides.query.coded
-        proteins = len(sides.target.sequences)
+        _, proteins = self._size = len(self.targets.letters), len(sides.target.sequences)
         self._floor = self._calibration.significance.floor(math.log(max(evalue, 1e-300) / proteins))
 
     def probe(self, query: int) -> Probe:
@@ -120,16 +124,18 @@ class CodeScorer:
         near, by_letters = np.flatnonzero(exempt), np.zeros(len(rows), bool)
         if not len(near):
             return Verdict(log_evalues, by_letters)
-        letter_scores, close = close_homologs(letters, sequences.residues, starts[near], lengths[near], len(sequences))
+        letter_scores, close = close_homologs(letters, sequences.residues, starts[near], lengths[near], *self._size)
         # Far from significance, the letters' E-value would only add noise to the order.
         wins = close < np.minimum(log_evalues[near], 0)
         log_evalues[near[wins]] = close[wins]
         by_letters[near] = wins & (letter_scores > _LETTERS_PER_MATCH * scores[near] / self.unit)
         return Verdict(log_evalues, by_letters)
 
-    def further_log_evalues(self, probe: Probe, rows: NDArray[Any], scores: NDArray[Any]) -> LogEvalues:
+    def further_log_evalue(self, probe: Probe, row: NDArray[Any], score: NDArray[Any], masked: Sequence[Residues]) -> LogEvalues:
         assert probe.vectors
         # The vectors may owe their score to the first alignment, so they count in proportion.
-        share = scores / _scores(self._sides, self, probe, rows).clip(1)
-        vector_scores = pair_scores(probe.vectors, self._sides.target.embedding.vectors, rows)
-        return self._fused(probe, rows, scores, vector_scores * share[:, None])
+        share = score / _scores(self._sides, self, probe, row).clip(1)
+        vector_scores = pair_scores(probe.vectors, self._sides.target.embedding.vectors, row) * share
+        query, target = (side.letters for side in masked)
+        _, close = close_homologs(query, target, np.array([0]), np.array([len(target)]), *self._size)
+        return np.minimum(self._fused(probe, row, score, vector_scores), close)

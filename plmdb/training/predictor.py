@@ -46,7 +46,7 @@ def train_predictor(
     torch.manual_seed(0)
     mixture = torch.nn.Parameter(0.5 * torch.eye(len(deviations), _RANK))
     hidden, output = torch.nn.Linear(3 + 3 * _RANK, _HIDDEN), torch.nn.Linear(_HIDDEN, 1)
-    groups = [{"params": [*hidden.parameters(), *output.parameters()]}, {"params": [mixture], "lr": 3e-3}]
+    groups: Any = [{"params": [*hidden.parameters(), *output.parameters()]}, {"params": [mixture], "lr": 3e-3}]
     optimiser = torch.optim.AdamW(groups, 1e-2, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
     for _ in range(_STEPS):
