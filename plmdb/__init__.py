@@ -8,6 +8,7 @@ from plmdb.errors import PlmdbError, UsageError
 if TYPE_CHECKING:
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
+    from plmdb.commands.checkdb import checkdb
     from plmdb.commands.concatdbs import concatdbs
     from plmdb.commands.convert2fasta import convert2fasta
     from plmdb.commands.convert2mmseqs import convert2mmseqs
@@ -43,6 +44,7 @@ __all__ = [
     "UsageError",
     "align",
     "calibrate",
+    "checkdb",
     "concatdbs",
     "convert2fasta",
     "convert2mmseqs",

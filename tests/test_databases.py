@@ -66,6 +66,19 @@ def test_every_truncated_or_missing_file_is_named(cli, databases):
     assert not Path("out").exists()
 
 
+def test_a_flipped_bit_in_any_file_is_found(cli, databases):
+    cli("search", "Q", "T", "aln")
+    cli("checkdb", "T")
+    rng = np.random.default_rng(0)
+    for path in [path for path in (*snapshot("T"), *snapshot("aln")) if path.suffix != ".json"]:
+        content = bytearray(whole := path.read_bytes())
+        content[rng.integers(len(content))] ^= 1
+        path.write_bytes(content)
+        assert f"{path.name} is damaged" in cli.error("align", "Q", "T", "aln", "out")
+        assert f"{path.name} is damaged" in cli.error("checkdb", path.parts[0])
+        path.write_bytes(whole)
+
+
 def test_a_rerun_repairs_a_damaged_layer(cli, databases):
     expected = table(cli)
     codes = next(Path("Q").glob("*/codes"))

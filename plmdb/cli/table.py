@@ -219,6 +219,7 @@ COMMANDS = [
         arguments.ID_MODE,
     ),
     _tool("dbinfo", "Show a database's layers, sizes and provenance", "targetDB", [_ANY_DATABASE]),
+    _tool("checkdb", "Verify a database's checksums", "targetDB", [_ANY_DATABASE]),
     _tool("touchdb", "Read a database into memory, for all processes to share", "targetDB", [_ANY_DATABASE]),
     _tool("rmdb", "Delete a database or a result", "pref", [_ANY_DATABASE]),
     _tool("version", "Print the version", "", []),

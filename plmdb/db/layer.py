@@ -20,6 +20,7 @@ from plmdb.errors import PlmdbError
 FORMAT_VERSION = 1
 StrPath = str | os.PathLike[str]
 _DTYPES = {"|u1", "|i1", "<u4", "<i4", "<i8", "<f2", "<f4", "<f8", "|S16"}
+_CHECKED_ON_OPENING = 2**24  # bytes; larger files wait for checkdb, so that opening stays quick
 _PLAIN_NAME = re.compile(r"\w[\w.-]*")
 
 
@@ -70,6 +71,12 @@ class Layer:
         """Bring every page into memory."""
         for array in self.arrays.values():
             array.reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].sum()
+
+    def verify(self, largest: float = math.inf) -> "Layer":
+        for name, array in self.arrays.items():
+            if array.nbytes <= largest:
+                self.verified(name)
+        return self
 
     def verified(self, name: str) -> NDArray[Any]:
         """The array, once its checksum has been found right."""
@@ -123,7 +130,7 @@ def open_layer(database: StrPath, name: str) -> Layer:
         if read_manifest(database, name) != layer.manifest:  # replaced while it was being opened
             return open_layer(database, name)
         raise layer.damaged(f"{error.filename} is missing") from error
-    return layer
+    return layer.verify(_CHECKED_ON_OPENING)
 
 
 def layer_names(database: StrPath, prefix: str) -> list[str]:
@@ -145,12 +152,9 @@ def own_layers(database: StrPath) -> list[str]:
 def intact_layer(database: StrPath, name: str) -> Layer | None:
     """The layer, if it is there and all its checksums are right."""
     try:
-        layer = open_layer(database, name)
-        for file in layer.arrays:
-            layer.verified(file)
+        return open_layer(database, name).verify()
     except (PlmdbError, FileNotFoundError):
         return None
-    return layer
 
 
 def is_current(database: StrPath, name: str, wanted: str) -> bool:

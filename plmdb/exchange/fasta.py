@@ -49,8 +49,8 @@ def _raw_records(file: TextIO, path: StrPath) -> Iterator[list[bytes]]:
     """Batches of records, each without its `>`."""
     rest, started = b"\n", False
     while text := file.read(_CHUNK):
-        # Files joined with cat keep their byte-order marks.
-        *whole, rest = (rest + to_bytes(text.replace("\ufeff", ""))).split(b"\n>")
+        # Files joined with cat keep their byte-order marks, and web pages have no-break spaces.
+        *whole, rest = (rest + to_bytes(text.replace("\ufeff", "").replace("\xa0", " "))).split(b"\n>")
         if whole and not started:
             if re.search(rb"\0|^[A-Z]{40,}$", whole.pop(0), re.MULTILINE):
                 raise PlmdbError(f"{path}: a sequence or binary data comes before the first >header; give FASTA text")

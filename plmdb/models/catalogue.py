@@ -4,6 +4,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
 from plmdb.db.layer import file_digest, fingerprint
@@ -98,6 +99,12 @@ def is_t5(path: Path) -> bool:
 
 
 def weights_digest(path: Path) -> str:
+    files = sorted(path.iterdir()) if path.is_dir() else [path]
+    return _digest(path, tuple((file.stat().st_size, file.stat().st_ctime_ns) for file in files))
+
+
+@cache  # a command looks its model up several times
+def _digest(path: Path, _versions: tuple[tuple[int, int], ...]) -> str:
     if not is_t5(path):
         return read_esm(path).digest()
     return fingerprint([file_digest(file) for pattern in _WEIGHT_FILES for file in sorted(path.glob(pattern))])
