@@ -205,6 +205,13 @@ def all_close_homologs(work):
     return _sure_hits_found(work, *(work.database(fasta, "esm2-8m") for fasta in fastas), table, model="esm2-8m")
 
 
+def shortcuts(work):
+    """The share of an exhaustive alignment's hits that the default search keeps."""
+    for name, sides in (("scope", (SCOPE, SCOPE)), ("debian", _debian_sample(work)[:2])):
+        every, default = (_hits(work, "shortcuts", *sides, evalue=evalue) for evalue in (1e4, 0.01))
+        yield {"set": name, "exhaustive": (every.evalue < 0.01).sum(), "default": (default.evalue < 0.01).sum()}
+
+
 def tm_scores(work):
     """The predicted TM-score on folds that training never saw, beside cosine and the lengths alone."""
     tables = {}
@@ -249,6 +256,7 @@ if __name__ == "__main__":
             fragments,
             close_homologs,
             all_close_homologs,
+            shortcuts,
             tm_scores,
         ],
     )

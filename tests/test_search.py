@@ -5,6 +5,7 @@ import subprocess
 import sys
 from itertools import groupby
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from conftest import EXAMPLES, MODEL, program
 from benchmarks.common import read_proteins, write_proteins
 from plmdb.exchange.identifiers import short_id
 from plmdb.options import COLUMNS, DEFAULT_COLUMNS
+from plmdb.steps import scorers
 from plmdb.training import decoys
 
 QUERY, TARGET = EXAMPLES / "query.fasta", EXAMPLES / "target.fasta"
@@ -197,3 +199,15 @@ def test_short_ids_follow_mmseqs():
     subprocess.run([program("mmseqs"), "createdb", "in.fasta", "db", "-v", "1"], check=True)
     theirs = [line.split(b"\t")[1] for line in Path("db.lookup").read_bytes().splitlines()]
     assert [short_id(header.encode()) for header in headers] == theirs
+
+
+def test_a_remote_domain_between_others_passes_the_cheap_look_and_keeps_its_ends(cli):
+    myoglobin, proteins = next(iter(read_proteins(QUERY).values())), list(TARGETS.values())
+    before, rng = b"".join(proteins[11:13]), np.random.default_rng(0)
+    query, target = before + myoglobin + proteins[15], b"".join([proteins[18], proteins[1], proteins[19]])
+    # A small database takes no shortcut, and in a large one the pair is less significant.
+    others = {f"x{i}": decoys.shuffled(rng, proteins[i % 30][:12]) for i in range(400)}
+    with mock.patch.object(scorers, "crop_scores", wraps=scorers.crop_scores) as looked:
+        rows = search(cli, {"q": query}, {"t": target} | others, "qstart,qend", "--model", "esm2-150m")
+    assert looked.called
+    np.testing.assert_allclose(np.array(rows, int), [[len(before), len(before + myoglobin)]], atol=25)

@@ -1,4 +1,4 @@
-"""Read protein FASTA in the dialects that people bring, a few megabytes at a time."""
+"""Read protein FASTA in the dialects that people bring, a part at a time."""
 
 import re
 import string
@@ -12,11 +12,12 @@ from plmdb.exchange.streams import read_text, to_bytes, to_text
 
 MAX_RESIDUES = 100_000
 MAX_RECORD_BYTES = 2**24
-_CHUNK = 2**22
+_CHUNK = 2**19  # characters; small enough to stay in the cache
 _NUCLEOTIDE_EVIDENCE = 30  # residues; a shorter run of A, C, G and T may well be a peptide
 
 _IGNORED = (string.whitespace + string.digits + "-.").encode()
 _UPPER = bytes(c & ~32 if chr(c) in string.ascii_letters else c for c in range(256))
+_UPPER_OR_NUL = bytes(c if chr(c) in string.ascii_uppercase else 0 for c in _UPPER)
 _COMMENT = re.compile(rb"^[;#].*", re.MULTILINE)
 
 
@@ -76,8 +77,8 @@ def _parse(raw: list[bytes], path: StrPath, first: int, notes: Counter[str]) -> 
     if not all(headers):
         raise PlmdbError(f"{path}: record {first + headers.index(b'') + 1} has an empty header; give it an id")
     ids = [header.split(None, 1)[0] for header in headers]
-    sequences = [part[2].translate(_UPPER, _IGNORED) for part in parts]
-    for i in [i for i, s in enumerate(sequences) if not s.isalpha() or len(s) > MAX_RESIDUES]:
+    sequences = [part[2].translate(_UPPER_OR_NUL, _IGNORED) for part in parts]
+    for i in [i for i, s in enumerate(sequences) if 0 in s or len(s) > MAX_RESIDUES]:
         sequences[i] = clean_sequence(parts[i][2], f"{path}: record {to_text(ids[i])}", notes)
     left_out = {i for i, s in enumerate(sequences) if not s}
     if b" mol:na " in b"".join(headers):

@@ -21,6 +21,7 @@ from plmdb.kernels.simd import (
     largest,
     load,
     maximum,
+    prefetch,
     shift_in,
     splat,
     store,
@@ -149,6 +150,8 @@ def fill(
         count = min(ROWS, stop - block)
         if words:
             copy_unsigned(codes, origin + block, count, query.target_words)
+            for line in range(0, 4 * words * ROWS, 64):
+                prefetch(codes, 4 * words * (origin + block + 2 * ROWS) + line)
             for s in range(segments):
                 product_unsigned_rows(
                     query.products,

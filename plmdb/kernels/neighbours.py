@@ -11,14 +11,16 @@ from numpy.typing import NDArray
 from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros, copy_unsigned, product_unsigned_rows
 from plmdb.kernels.simd import (
     LANES,
-    any_greater,
+    greater_lanes,
     helper,
     inline,
     kernel,
     largest,
     load,
     load_one,
+    lowest_bit,
     maximum,
+    prefetch,
     splat,
     store,
     to_floats,
@@ -56,9 +58,12 @@ def lay_out(vectors: NDArray[np.int8], scales: NDArray[np.float32]) -> Lanes:
 
 
 @helper
-def _multiply(lanes: Lanes, tile: int, count: int) -> None:
+def _multiply(lanes: Lanes, tile: int, count: int, vectors: Any, start: int) -> None:
+    """Also fetches the vectors after these `count`, which begin at `start`."""
     words = lanes.words.shape[1]
     for row in range(0, count, ROWS):
+        for line in range(0, ROWS * words * 4 * (tile == 0), 64):
+            prefetch(vectors, (start + count + row) * words * 4 + line)
         product_unsigned_rows(
             lanes.products,
             row * LANES,
@@ -95,18 +100,22 @@ def _replace_worst(scores: Any, targets: Any, score: float, target: int) -> None
     scores[at], targets[at] = score, target
 
 
-@helper
-def _offer(best: Any, tile: int, heap_of: Any, floors: Any, scores: Any, targets: Any, target: int) -> None:
-    lane, end = tile * LANES, (tile + 1) * LANES
-    while lane < end:
-        heap, first, score = heap_of[lane], lane, best[lane]
-        while lane < end and heap_of[lane] == heap:
-            score = max(score, best[lane])
-            lane += 1
-        if score > floors[first]:
-            _replace_worst(scores[heap], targets[heap], score, target)
-            for own in range(first, lane):
-                floors[own] = scores[heap, 0]
+@inline
+def _offer(
+    best: Any, bits: int, origin: int, heap_of: Any, floors: Any, scores: Any, targets: Any, target: int
+) -> None:
+    """`bits` marks the lanes from `origin` on that beat their floor."""
+    while bits:
+        first = stop = origin + lowest_bit(bits)
+        heap, score = heap_of[first], best[first]
+        while first > origin and heap_of[first - 1] == heap:
+            first -= 1
+        while stop < origin + LANES and heap_of[stop] == heap:
+            score, stop = max(score, best[stop]), stop + 1
+        _replace_worst(scores[heap], targets[heap], score, target)
+        for lane in range(first, stop):
+            floors[lane] = scores[heap, 0]
+        bits &= -1 << (stop - origin)
 
 
 @kernel
@@ -123,15 +132,16 @@ def scan(
         copy_unsigned(vectors, start, count, lanes.target_words)
         target = first_target
         for tile in range(len(lanes.words)):
-            _multiply(lanes, tile, count)
+            _multiply(lanes, tile, count, vectors, start)
             target, best = first_target, load(lanes.best, tile * LANES)
             for row in range(count):
                 own = _scores(lanes, tile, row, scales, start + row)
                 best = own if start + row == offsets[target] else maximum(best, own)
                 if start + row + 1 == offsets[target + 1]:
-                    if any_greater(best, load(floors, tile * LANES)):
+                    bits = greater_lanes(best, load(floors, tile * LANES))
+                    if bits:
                         store(lanes.best, tile * LANES, best)
-                        _offer(lanes.best, tile, heap_of, floors, scores, targets, target)
+                        _offer(lanes.best, bits, tile * LANES, heap_of, floors, scores, targets, target)
                     target += 1
             store(lanes.best, tile * LANES, best)
         first_target = target
@@ -146,7 +156,7 @@ def compare(lanes: Lanes, vectors: Any, scales: Any, starts: Any, stops: Any, ou
             count = min(_CHUNK, stops[k] - start)
             copy_unsigned(vectors, start, count, lanes.target_words)
             for tile in range(len(lanes.words)):
-                _multiply(lanes, tile, count)
+                _multiply(lanes, tile, count, vectors, start)
                 if tile == 0 and start == starts[k]:
                     store(lanes.best, 0, _scores(lanes, 0, 0, scales, start))
                 for row in range(count):

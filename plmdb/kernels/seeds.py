@@ -20,6 +20,7 @@ class Words(NamedTuple):
     groups: Any  # a letter's group, from 1; 0 if it matches nothing
     scores: Any  # [letter & 31, letter & 31]
     words: Any  # the word that ends at each position
+    present: Any  # a bit for each finer hash: most words stop here, within the cache
     heads: Any  # by hash, the last position + 1
     earlier: Any  # the position + 1 before it with the same hash
     reached: Any  # for each diagonal, where its last segment ended
@@ -28,6 +29,12 @@ class Words(NamedTuple):
 @inline
 def _slot(word: int, table: Words) -> Any:
     return np.uint64((word * 0x9E3779B1 >> 20) & (len(table.heads) - 1))
+
+
+@inline
+def _bit(word: int, table: Words) -> tuple[Any, int]:
+    mixed = word * 0x9E3779B1 >> 17
+    return np.uint64(mixed >> 6 & (len(table.present) - 1)), 1 << (mixed & 63)
 
 
 @kernel
@@ -44,6 +51,8 @@ def index_words(table: Words) -> None:
             if valid >= WORD and repeats < _MOST_REPEATS:
                 table.words[at], table.earlier[at] = word, table.heads[_slot(word, table)]
                 table.heads[_slot(word, table)] = at + 1
+                place, bit = _bit(word, table)
+                table.present[place] |= bit
 
 
 @inline
@@ -67,6 +76,9 @@ def match_words(table: Words, targets: Any, starts: Any, lengths: Any, out: Any)
         for j in range(start, stop):
             clock += 1
             word = (word << 4 | table.groups[np.uint64(targets[np.uint64(j)])]) & _WORD_MASK
+            place, bit = _bit(word, table)
+            if not table.present[place] & bit:
+                continue
             entry = table.heads[_slot(word, table)]
             while entry:
                 i, entry = entry - 1, table.earlier[entry - 1]

@@ -156,12 +156,18 @@ def reinterpret(_: Any, a: Any) -> Any:
 
 
 @primitive
-def any_greater(_: Any, a: Any, b: Any) -> Any:
-    def emit(builder: Any, x: Any, y: Any) -> Any:
-        bits = builder.bitcast(_compare(builder, ">", x, y), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+def greater_lanes(_: Any, a: Any, b: Any) -> Any:
+    """An integer with a bit for each lane in which a > b."""
 
-    return _lanewise(types.boolean, (a, b), emit)
+    def emit(builder: Any, x: Any, y: Any) -> Any:
+        return builder.zext(builder.bitcast(_compare(builder, ">", x, y), ir.IntType(LANES)), ir.IntType(64))
+
+    return _lanewise(types.int64, (a, b), emit)
+
+
+@primitive
+def lowest_bit(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], ir.IntType(1)(0))
 
 
 @primitive

@@ -5,17 +5,19 @@ fills a span again when it reaches it. Most pairs fit in one span.
 """
 
 import math
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from plmdb.kernels.dynamic import Query, Rules, border, fill, first_column, profile_row
 from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros
-from plmdb.kernels.simd import LANES, any_greater, helper, inline, kernel, load, store
+from plmdb.kernels.simd import LANES, greater_lanes, helper, inline, kernel, load, store
 
 # A step of the backtrace is count << 2 | operation.
 PAIR, QUERY_ONLY, TARGET_ONLY = range(3)
 SPAN_CELLS = 2**22
+_reused = threading.local()
 
 
 class Canvas(NamedTuple):
@@ -28,7 +30,10 @@ def canvas(query: Query, longest_target: int, span_cells: int = SPAN_CELLS) -> C
     height = len(query.gaps)
     span = min(longest_target, max(span_cells // height, math.isqrt(2 * longest_target)))
     spans = -(-longest_target // span)
-    return Canvas(span, aligned_zeros((span + 1) * height, np.int32), aligned_zeros(2 * spans * height, np.int32))
+    size = (span + 1) * height
+    if len(getattr(_reused, "columns", ())) < size:  # fresh pages would cost as much as filling them
+        _reused.columns = aligned_zeros(max(size, 2 * SPAN_CELLS), np.int32)
+    return Canvas(span, _reused.columns, aligned_zeros(2 * spans * height, np.int32))
 
 
 @inline
@@ -84,7 +89,7 @@ def _find(query: Query, rules: Rules, columns: Any, start: int, block: int, best
     height = len(query.gaps)
     for j in range(block + 1, block + ROWS + 1):
         for at in range(0, height, LANES):
-            if any_greater(load(columns, (j - start) * height + at), best - 1):
+            if greater_lanes(load(columns, (j - start) * height + at), best - 1):
                 for i in range(1, query.length + 1):
                     if _cell(query, rules, columns, start, i, j) == best:
                         return i, j

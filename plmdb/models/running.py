@@ -40,7 +40,8 @@ def embed_each(
         embedded = (pair for run in runs(tokens, encoder.batch_tokens) for pair in embed(run))
         yield from ordered_map(lambda pair: reduce(*pair), embedded, threads)
     else:
-        batches = runs(tokens, min(encoder.batch_tokens, sum(tokens) // threads))
+        # A small job gets small batches, so that the threads finish together.
+        batches = runs(tokens, min(encoder.batch_tokens, sum(tokens) // (4 * threads)))
         for batch in ordered_map(lambda run: [reduce(*pair) for pair in embed(run)], batches, threads):
             yield from batch
 

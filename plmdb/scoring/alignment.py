@@ -104,9 +104,6 @@ class Aligner:
     rules: Rules
     letters: NDArray[Any]
 
-    def following(self, rules: Rules) -> "Aligner":
-        return Aligner(self.query, rules, self.letters)
-
     def _arguments(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> tuple[Any, ...]:
         starts, lengths = np.array(starts, np.int64), np.array(lengths, np.int64)
         if len(starts) and (starts.min() < 0 or lengths.min() < 1 or (starts + lengths).max() > len(targets.letters)):

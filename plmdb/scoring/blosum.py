@@ -29,21 +29,29 @@ def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, prot
 
 
 def close_homologs(
-    query: NDArray[np.uint8], targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any], residues: int, proteins: int
+    query: NDArray[np.uint8],
+    targets: NDArray[np.uint8],
+    starts: NDArray[Any],
+    lengths: NDArray[Any],
+    residues: int,
+    proteins: int,
+    to_beat: Any,
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
 
     Bias and short repeats survive reversal and homology does not, so a score shrinks
-    by more than that of the reversed query exceeds chance. Near copies are spared.
+    by more than that of the reversed query exceeds chance. Near copies are spared. Where the
+    result cannot be below `to_beat`, that check is skipped.
     """
     letters = Residues.plain(targets)
     scores = BLOSUM62.aligner(Residues.plain(query)).scores(letters, starts, lengths).astype(np.float64)
     self_score = np.diagonal(blosum62()).take(query - MASKED, mode="clip").clip(1).sum()
     near_copy = scores >= _NEAR_IDENTICAL * self_score * np.maximum(lengths / len(query), 1)
     chance = np.log(_K * len(query) * np.maximum(lengths, 100)).clip(5) / _LAMBDA + _CHANCE_MARGIN
-    doubtful = np.flatnonzero((scores > chance) & ~near_copy)
+    handicap = (_HANDICAP + max(math.log(_SMALL_DATABASE / residues), 0)) * ~near_copy
+    may_win = karlin_altschul(scores, len(query), residues, proteins) + handicap < to_beat
+    doubtful = np.flatnonzero((scores > chance) & ~near_copy & may_win)
     if len(doubtful):
         reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(letters, starts[doubtful], lengths[doubtful])
         scores[doubtful] -= _REVERSE_WEIGHT * (reverse - chance[doubtful]).clip(0)
-    handicap = _HANDICAP + max(math.log(_SMALL_DATABASE / residues), 0)
-    return scores, karlin_altschul(scores, len(query), residues, proteins) + handicap * ~near_copy
+    return scores, karlin_altschul(scores, len(query), residues, proteins) + handicap

@@ -29,9 +29,12 @@ class SeedMatcher:
 
     def __init__(self, letters: NDArray[np.uint8], offsets: NDArray[np.int64]) -> None:
         size, lengths = len(letters), np.diff(offsets)
-        words, earlier, heads = (np.zeros(count, np.int32) for count in (size, size, 16 << size.bit_length()))
+        words, earlier, heads = (np.zeros(count, np.int32) for count in (size, size, 2 << size.bit_length()))
         owners, reached = np.repeat(np.arange(len(lengths)), lengths), np.zeros(1 << size.bit_length(), np.int64)
-        self._table = Words(frozen(letters), offsets - offsets[0], owners, *_tables(), words, heads, earlier, reached)
+        present = np.zeros(2 << size.bit_length(), np.int64)
+        self._table = Words(
+            frozen(letters), offsets - offsets[0], owners, *_tables(), words, present, heads, earlier, reached
+        )
         index_words(self._table)
 
     def scores(self, targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int32]:

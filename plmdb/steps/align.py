@@ -38,7 +38,7 @@ class QueryAligner:
         return {"evalue": np.exp(log_evalues), "bits": scores}
 
     def _traced(self, probe: Probe, rows: NDArray[Any], by_letters: NDArray[np.bool_]) -> Columns:
-        aligner = probe.aligner.following(self.scorer.scoring.rules(self._options.mode))
+        aligner = self.scorer.path_scoring.aligner(probe.residues, self._options.mode)
         starts, lengths = self._targets.offsets[rows], self._targets.lengths(rows)
         is_copy = self.sides.identical(probe.row, rows)
         usual, copies, close = map(np.flatnonzero, (~is_copy & ~by_letters, is_copy, ~is_copy & by_letters))
@@ -67,7 +67,7 @@ class QueryAligner:
             scores = [self.scorer.scoring.aligner(query).scores(target, _ORIGIN, length) for query, target in choices]
             query, target = choices[int(np.argmax(scores))]
             log_evalue = self.scorer.further_log_evalue(probe, row, np.max(scores, axis=0), (query, target))
-            traces = self.scorer.scoring.aligner(query).traces(target, _ORIGIN, length)
+            traces = self.scorer.path_scoring.aligner(query).traces(target, _ORIGIN, length)
             if log_evalue[0] > self._log_cutoff or not traces.pairs[0]:
                 return
             significance = self._significance(probe, log_evalue)

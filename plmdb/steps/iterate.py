@@ -30,7 +30,7 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
     assert query.vectors
     target, heads = sides.target, sides.recipe.calibration.heads
     starts, lengths = target.sequences.offsets[members], target.sequences.lengths(members)
-    traces = query.aligner.traces(scorer.targets, starts, lengths)
+    traces = scorer.path_scoring.aligner(query.residues).traces(scorer.targets, starts, lengths)
     vectors = np.vstack([query.vectors.whole(0), target.embedding.whole(members)])
     weights = member_weights(vectors)
     residues = Residues(
