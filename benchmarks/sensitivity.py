@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 import plmdb
-from benchmarks.common import DEBIAN, mmseqs, read_proteins, run
+from benchmarks.common import DEBIAN, Work, mmseqs, read_proteins, run
 from benchmarks.measures import DATA, measure
 from plmdb.exchange.identifiers import short_id
 from plmdb.training import decoys
@@ -36,6 +36,12 @@ def scope(work):
         table = work.search(f"scope-{rounds}", SCOPE, SCOPE, evalue=10_000, num_iterations=rounds)
         false = measure("evalue", SCOPE, table)
         yield {"iterations": rounds, **measure("scope", SCOPE, table), "false_per_query": false}
+
+
+def float32(work):
+    """What int8 costs. It uses a folder of its own, as float32 embeddings would serve later runs too."""
+    own = Work(work.folder / "float32", work.model)
+    yield measure("scope", SCOPE, own.search("scope", SCOPE, SCOPE, evalue=10_000, precision="float32"))
 
 
 def small_databases(work):
@@ -246,6 +252,7 @@ if __name__ == "__main__":
         __doc__,
         [
             scope,
+            float32,
             small_databases,
             decoy_queries,
             cath,

@@ -170,6 +170,8 @@ def test_a_tmp_folder_spares_embedding_again(cli):
     assert "Embedding" not in cli.err
     search(cli, second, first | second | third, "target")
     assert re.findall(r"Embedding (\d+) proteins", cli.err) == ["1"]
+    search(cli, second, first | second, "target", "--precision", "float32")
+    assert re.findall(r"Embedding (\d+) proteins", cli.err) == ["2"]
 
 
 def test_no_hits_is_an_empty_table(cli, databases):

@@ -103,14 +103,15 @@ class Sides:
         options, sequences = self.options, self.target.sequences
         database, present = sequences.layer.database, Embedding.all_of(sequences.layer.database)
         own = Embedding.all_of(self.query.sequences.layer.database)
-        if any(side is self.target for side in self.scratch):
+        if is_scratch := any(side is self.target for side in self.scratch):
             options = replace(options, model=options.model or DEFAULT_MODEL)
             options = replace(options, representation=usual_representation(options))
         shared = [e for e in present if any(e.recipe.agrees_with(mine.recipe) for mine in own)]
         chosen = choose_embedding(shared if shared and not (workflow or options.model) else present, options)
         chosen = chosen or choose_embedding(present, options)
         model = find_model(options.model) if options.model else None
-        if not (chosen and chosen.belongs_to(sequences)):
+        is_too_coarse = chosen and is_scratch and not chosen.suffices(options.precision, False)
+        if not (chosen and chosen.belongs_to(sequences)) or is_too_coarse:
             if not workflow:
                 problem = "its embedding belongs to earlier sequences" if chosen else f"not embedded{_wanted(options)}"
                 raise PlmdbError(f"{database}: {problem}; run plmdb embeddb on it")
@@ -131,10 +132,11 @@ class Sides:
         sequences, target = self.query.sequences, self.target.embedding
         database, present = sequences.layer.database, Embedding.all_of(sequences.layer.database)
         matching = next((e for e in present if e.recipe.agrees_with(recipe) and e.belongs_to(sequences)), None)
-        if not matching:
+        is_scratch = any(side is self.query for side in self.scratch)
+        if not matching or (is_scratch and not matching.suffices(self.options.precision, False)):
             current = [e for e in present if e.belongs_to(sequences)]
             clash = any(e.layer.name == recipe.layer_name for e in current)
-            if (clash and not any(side is self.query for side in self.scratch)) or (current and not may_add):
+            if (clash and not is_scratch) or (current and not may_add):
                 theirs = (
                     f"another calibration or version of {recipe}"
                     if clash
