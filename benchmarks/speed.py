@@ -160,18 +160,23 @@ def steps(work):
             offsets = sides.target.sequences.offsets
             return peers.blas_and_loop(own, [floats[offsets[r] : offsets[r + 1]] for r in pair[1]["target"]], scoring)
 
-        theirs(pairs[0])
-        peer = cells[::25].sum() / seconds(
-            lambda some: list(ordered_map(theirs, some, THREADS)), pairs[::25], repeats=1
+        def ours(pair, sides=sides, scoring=scoring):
+            own, rows = sides.query.coded.part(*sides.query.sequences.offsets[pair[0] : pair[0] + 2]), pair[1]["target"]
+            sequences = sides.target.sequences
+            return scoring.aligner(own).scores(sides.target.coded, sequences.offsets[rows], sequences.lengths(rows))
+
+        # Both score every cell of every 25th query's candidates; the command itself skips hopeless pairs.
+        own, peer = (
+            cells[::25].sum() / seconds(lambda f, some: list(ordered_map(f, some, THREADS)), scorer, pairs[::25])
+            for scorer in (ours, theirs)
         )
-        ours = cells.sum() / row["align"]["api_seconds"]
         yield {
             "set": name,
             **row,
-            "gigacells_per_second": round(ours / 1e9, 2),
-            "peer": round(peer / 1e9, 2),
-            "ratio": round(ours / peer, 1),
-            "share_of_int8_limit": round(ours * floats.shape[1] / int8_limit(), 2),
+            "gigacells_per_second": {"plmdb": round(own / 1e9, 2), "peer": round(peer / 1e9, 2)},
+            "ratio": round(own / peer, 1),
+            "command_ratio": round(cells.sum() / row["align"]["api_seconds"] / peer, 1),
+            "share_of_int8_limit": round(own * floats.shape[1] / int8_limit(), 2),
         }
 
 
@@ -194,6 +199,12 @@ def search(work):
             "ratio": _ratio([theirs["seconds"]], ours["cli"]["seconds"]),
             "bytes_per_residue": round(size / residues, 1),
         }
+
+
+def from_fasta(work):
+    """SCOPe40-test against itself with nothing kept, so embedding is included."""
+    words = ["easy-search", SCOPE, SCOPE, work.folder / "out.m8", "--model", work.model]
+    yield process(sys.executable, "-m", "plmdb", *words, repeats=1)
 
 
 def createdb(work):
@@ -287,7 +298,8 @@ def one_query(work):
 
 _HOLD = """
 import sys, plmdb
-plmdb.Searcher(sys.argv[1], threads=1, db_load_mode=3).search(sys.argv[2])
+searcher = plmdb.Searcher(sys.argv[1], threads=1, db_load_mode=3)
+searcher.search(sys.argv[2])
 print(flush=True)
 sys.stdin.read()
 """
@@ -331,7 +343,8 @@ def warm(work):
     }
     words = [sys.executable, "-c", _HOLD, database, protein]
     holders = [subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(8)]
-    maps = [holder.stdout.readline() and Path(f"/proc/{holder.pid}/smaps").read_text() for holder in holders]
+    assert all(holder.stdout.readline() for holder in holders)
+    maps = [Path(f"/proc/{holder.pid}/smaps").read_text() for holder in holders]
     shares = re.findall(rf"{re.escape(str(database.resolve()))}/.*?^Pss: +(\d+)", "".join(maps), re.S | re.M)
     for holder in holders:
         holder.communicate()
@@ -340,4 +353,4 @@ def warm(work):
 
 
 if __name__ == "__main__":
-    run(__doc__, [embeddb, scan, steps, search, createdb, convertalis, pfamannotate, one_query, warm])
+    run(__doc__, [embeddb, scan, steps, search, from_fasta, createdb, convertalis, pfamannotate, one_query, warm])
