@@ -67,6 +67,11 @@ def test_a_closed_pipe_is_silent(databases):
     assert (done.stdout.count("\n"), done.stderr) == (1, "")
 
 
+def test_dev_stdout_appends_where_the_shell_says_so(databases):
+    command = f"echo first > out; {sys.executable} -m plmdb convert2fasta Q /dev/stdout >> out; head -c 7 out"
+    assert subprocess.check_output(command, shell=True) == b"first\n>"
+
+
 def test_man_pages_are_up_to_date():
     pages = runpy.run_path(ROOT / "docs/make_man.py")["pages"]()
     assert {path.name: path.read_text() for path in (ROOT / "man").iterdir()} == pages, "run: make man"

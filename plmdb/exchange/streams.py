@@ -2,7 +2,7 @@
 
 import io
 import lzma
-import os
+import re
 import secrets
 import sys
 import zlib
@@ -73,8 +73,8 @@ def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
     if path == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):  # a pipe or device
-        with open(path, "wb") as device:
+    elif re.fullmatch(r"/dev/(stdout|stderr|fd/\d+)", str(path)) or Path(path).is_fifo() or Path(path).is_char_device():
+        with open(path, "ab") as device:  # the shell may have opened a file there for appending
             yield device
     else:
         with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as file:
