@@ -68,11 +68,8 @@ class BlosumScorer:
 
     def __init__(self, sides: Sides) -> None:
         self._sides, self.targets = sides, Residues.plain(sides.target.sequences.residues)
-        self.queries, self.scoring, self.path_scoring = (
-            Residues.plain(sides.query.sequences.residues),
-            BLOSUM62,
-            BLOSUM62,
-        )
+        self.queries = Residues.plain(sides.query.sequences.residues)
+        self.scoring = self.path_scoring = BLOSUM62
 
     def probe(self, query: int) -> Probe:
         residues = self.queries.part(*self._sides.query.sequences.offsets[query : query + 2])

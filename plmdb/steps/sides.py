@@ -45,6 +45,7 @@ def choose_embedding(present: Sequence[Embedding], options: Options) -> Embeddin
 class Side:
     sequences: Sequences
     chosen: Embedding | None = None
+    is_scratch: bool = False  # made from FASTA by a workflow, so the options, not its old layers, decide
 
     @property
     def embedding(self) -> Embedding:
@@ -72,7 +73,6 @@ class Sides:
     target: Side
     options: Options
     spares: list[Embedding] = field(default_factory=list)  # other layers that may hold these proteins
-    scratch: list[Side] = field(default_factory=list)  # made by a workflow; their old layers bind nothing
 
     @classmethod
     def open(cls, query: StrPath, target: StrPath, options: Options) -> "Sides":
@@ -103,14 +103,14 @@ class Sides:
         options, sequences = self.options, self.target.sequences
         database, present = sequences.layer.database, Embedding.all_of(sequences.layer.database)
         own = Embedding.all_of(self.query.sequences.layer.database)
-        if is_scratch := any(side is self.target for side in self.scratch):
+        if self.target.is_scratch:
             options = replace(options, model=options.model or DEFAULT_MODEL)
             options = replace(options, representation=usual_representation(options))
         shared = [e for e in present if any(e.recipe.agrees_with(mine.recipe) for mine in own)]
         chosen = choose_embedding(shared if shared and not (workflow or options.model) else present, options)
         chosen = chosen or choose_embedding(present, options)
         model = find_model(options.model) if options.model else None
-        is_too_coarse = chosen and is_scratch and not chosen.suffices(options.precision, False)
+        is_too_coarse = chosen and self.target.is_scratch and not chosen.suffices(options.precision, False)
         if not (chosen and chosen.belongs_to(sequences)) or is_too_coarse:
             if not workflow:
                 problem = "its embedding belongs to earlier sequences" if chosen else f"not embedded{_wanted(options)}"
@@ -132,7 +132,7 @@ class Sides:
         sequences, target = self.query.sequences, self.target.embedding
         database, present = sequences.layer.database, Embedding.all_of(sequences.layer.database)
         matching = next((e for e in present if e.recipe.agrees_with(recipe) and e.belongs_to(sequences)), None)
-        is_scratch = any(side is self.query for side in self.scratch)
+        is_scratch = self.query.is_scratch
         if not matching or (is_scratch and not matching.suffices(self.options.precision, False)):
             current = [e for e in present if e.belongs_to(sequences)]
             clash = any(e.layer.name == recipe.layer_name for e in current)

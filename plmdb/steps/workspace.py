@@ -29,7 +29,5 @@ def embedded_sides(
             createdb(source, databases[source])
         sides = Sides.open(databases[query], databases[target], options)
         sides.spares = [e for other in sorted(Path(folder).glob(f"{_PREFIX}*")) for e in Embedding.readable(other)]
-        sides.scratch = [
-            side for side, source in ((sides.query, query), (sides.target, target)) if not Path(source).is_dir()
-        ]
+        sides.query.is_scratch, sides.target.is_scratch = not Path(query).is_dir(), not Path(target).is_dir()
         yield sides.embedded(workflow=True)
