@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from plmdb.commands.convert2mmseqs import convert2mmseqs
     from plmdb.commands.convertalis import convertalis
     from plmdb.commands.createdb import createdb
+    from plmdb.commands.createindex import createindex
     from plmdb.commands.createsubdb import createsubdb
     from plmdb.commands.createtsv import createtsv
     from plmdb.commands.databases import databases
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from plmdb.commands.easy_search import easy_search
     from plmdb.commands.embeddb import embeddb
     from plmdb.commands.filterdb import filterdb
+    from plmdb.commands.lndb import lndb
     from plmdb.commands.mergedbs import mergedbs
     from plmdb.commands.pfamannotate import pfamannotate
     from plmdb.commands.predict import predict
@@ -50,6 +52,7 @@ __all__ = [
     "convert2mmseqs",
     "convertalis",
     "createdb",
+    "createindex",
     "createsubdb",
     "createtsv",
     "databases",
@@ -58,6 +61,7 @@ __all__ = [
     "easy_search",
     "embeddb",
     "filterdb",
+    "lndb",
     "mergedbs",
     "pfamannotate",
     "predict",

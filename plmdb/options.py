@@ -2,11 +2,14 @@
 
 import math
 import os
+import re
 import typing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from plmdb.errors import UsageError
+from plmdb.memory import Size, threads_within
 
 DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
@@ -44,8 +47,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "evalue": 10_000.0,
     },
 }
+# These change no result.
+HOW_IT_RUNS = ("db_load_mode", "gpu", "threads", "split_memory_limit", "scheduler", "shard")
 _RANGES = {
     "max_seqs": (1, math.inf),
+    "probes": (0, math.inf),
     "sensitivity": (1, FULL_SENSITIVITY),
     "evalue": (0, math.inf),
     "coverage": (0, 1),
@@ -68,6 +74,7 @@ class Options:
     candidates: Literal["both", "vectors", "clan", "family", "all"] = "both"
     max_seqs: int = 300
     sensitivity: float = FULL_SENSITIVITY
+    probes: int | None = None
 
     similarity: Similarity | None = None
     predictor: str | os.PathLike[str] | None = None
@@ -91,6 +98,9 @@ class Options:
     db_load_mode: Literal[0, 1, 2, 3] = 0
     gpu: bool | None = None
     threads: int | None = None
+    split_memory_limit: Size = None
+    scheduler: str | None = None
+    shard: str | None = None
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -102,15 +112,42 @@ class Options:
                 raise UsageError(f"{name} is {value}, but must be {allowed}")
             if choices(name) and value not in choices(name):
                 raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}")
+        if self.shard:
+            parse_shard(self.shard)
+            if self.scheduler:
+                raise UsageError("--shard is for job arrays, and --scheduler for Dask; give one of them")
+
+    def shared_path(self, path: str | os.PathLike[str]) -> Path:
+        """A cluster's workers run in other folders."""
+        return Path(path).absolute() if self.scheduler else Path(path)
 
     @classmethod
     def of(cls, preset: str | None = None, **given: Any) -> "Options":
         """The defaults, changed by the preset, changed by what is given."""
         if preset not in (None, *PRESETS):
             raise UsageError(f"preset is {preset!r}, but must be one of {', '.join(PRESETS)}")
-        return cls(
-            **PRESETS.get(preset or "", {}) | {name: value for name, value in given.items() if value is not None}
-        )
+        given = {name: value for name, value in given.items() if value is not None}
+        options = cls(**PRESETS.get(preset or "", {}) | given)
+        if options.scheduler:  # Dask gives a worker as many units as it has threads
+            paths: dict[str, Any] = {
+                name: options.shared_path(given[name]) for name in ("predictor", "mmseqs_hits") if name in given
+            }
+            paths |= {
+                name: str(options.shared_path(given[name]))
+                for name in ("model", "align_model")
+                if name in given and os.path.exists(given[name])
+            }
+            options = replace(options, threads=options.threads or 1, **paths)
+        if options.split_memory_limit:
+            options = replace(options, threads=threads_within(options.split_memory_limit, options.threads))
+        return options
+
+
+def parse_shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise UsageError(f"--shard is {text!r}, but must be I/N with I from 1 to N, such as 2/10")
+    return int(match[1]), int(match[2])
 
 
 def choices(name: str) -> tuple[Any, ...]:

@@ -13,6 +13,7 @@ from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
+ROWS_AT_ONCE = 2**16
 
 
 def usable_cores() -> int:
@@ -57,7 +58,7 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
         try:
             for item in items:
                 pending.append(pool.submit(work, item))
-                if len(pending) > 4 * threads:
+                while pending and (len(pending) > 4 * threads or pending[0].done()):
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()
@@ -65,14 +66,34 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
             pool.shutdown(cancel_futures=True)
 
 
-def runs(costs: Iterable[int], limit: int) -> Iterator[range]:
-    """Split positions into consecutive runs that cost at most `limit`, or hold one item."""
-    start = stop = total = 0
-    for cost in costs:
-        if stop > start and total + cost > limit:
-            yield range(start, stop)
-            start, total = stop, 0
-        stop += 1
-        total += cost
-    if stop > start:
-        yield range(start, stop)
+def chunks(rows: range, size: int = 0) -> Iterator[range]:
+    size = size or ROWS_AT_ONCE
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def batched(items: Iterable[Item], cost: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
+    """Consecutive items that cost at most `limit` together, or one item."""
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        own = cost(item)
+        if batch and total + own > limit:
+            yield batch
+            batch, total = [], 0
+        batch.append(item)
+        total += own
+    if batch:
+        yield batch
+
+
+def runs(costs: Iterable[int], limit: int, first: int = 0) -> Iterator[range]:
+    """The positions of `batched`, counted from `first`."""
+    for batch in batched(costs, int, limit):
+        yield range(first, first := first + len(batch))
+
+
+def sizes(offsets: Any, rows: range) -> Iterator[int]:
+    """Of these rows, without an array as long as they are."""
+    for part in chunks(rows):
+        own = offsets[part.start : part.stop + 1]
+        yield from (own[1:] - own[:-1]).tolist()

@@ -2,16 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.db.domains import Domains
-from plmdb.db.embeddings import Embedding
-from plmdb.db.layer import Layer, StrPath
-from plmdb.db.sequences import Sequences, sequence_digests
+from plmdb.db.embeddings import Embedding, Recipe
+from plmdb.db.layer import StrPath
+from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError, require
 from plmdb.exchange.columns import Rows
 from plmdb.exchange.fasta import clean_sequence
@@ -23,7 +22,7 @@ from plmdb.scoring.domains import Domain
 from plmdb.scoring.neighbours import Vectors
 from plmdb.steps.embed import embed_rows
 from plmdb.steps.search import search_hits
-from plmdb.steps.sides import Side, Sides, choose_embedding
+from plmdb.steps.sides import Side, Sides, current_embedding
 
 Queries = str | Mapping[str, str] | Iterable[Any]
 
@@ -57,19 +56,16 @@ class Database:
         return annotations[self._row(protein)] if annotations else []
 
     def _embedding(self, **options: Any) -> Embedding:
-        database = self._sequences.layer.database
-        embedding = choose_embedding(Embedding.all_of(database), Options.of(**options))
-        if not (embedding and embedding.belongs_to(self._sequences)):
-            raise PlmdbError(f"{database}: has no such embedding; run plmdb embeddb on it")
-        return embedding
+        return current_embedding(self._sequences, Options.of(**options))
 
     def vectors(self, model: str | None = None) -> Vectors:
         """The mapped int8 `values`, their `scales` and `offsets`; `.whole(rows)` gives floats."""
-        return self._embedding(model=model, representation="calibrated").vectors
+        vectors = self._embedding(model=model, representation="calibrated").vectors
+        return Vectors._make(map(np.asarray, vectors))
 
     def means(self, model: str | None = None) -> NDArray[np.float32]:
         """The mapped last-layer means, one row for each protein."""
-        return self._embedding(model=model, representation="mean").layer["means"]
+        return self._embedding(model=model, representation="mean").layer["means"][:]
 
 
 class HitTable(dict[str, NDArray[Any]]):
@@ -92,44 +88,36 @@ def _named(queries: Queries) -> list[tuple[str, str]]:
     return [(str(name), str(sequence)) for name, sequence in pairs]
 
 
-def _in_memory(manifest: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> Layer:
-    return Layer(Path("<queries>"), "queries", {"fingerprint": "", **manifest}, arrays)
-
-
-def _offsets(parts: Iterable[Any]) -> NDArray[np.int64]:
-    return np.cumsum([0, *map(len, parts)])
-
-
 class Searcher:
     """Takes the options of `plmdb.search`. One searcher may serve several threads."""
 
     def __init__(self, target: StrPath, **options: Any) -> None:
-        sides = Sides.open(target, target, Options.of(**options)).embedded()
+        sides = Sides.open(target, target, Options.of(**options)).embedded().indexed()
         self._target, self._options = sides.target, sides.options
         self._recipe = sides.recipe.through(find_model(self._options.model) if self._options.model else None)
-        self.search("M")  # loads the model and the kernels
+        self._candidates_recipe = sides.candidates_recipe() if self._options.scoring in (None, "codes") else None
+        # Loads the models and the kernels, but embeds no candidates.
+        if self._candidates_recipe:
+            self._sides([("query", "M")])
+        else:
+            self.search("M")
 
-    def _side(self, queries: list[tuple[str, str]]) -> Side:
-        ids = [to_bytes(name) for name, _ in queries]
+    def _sides(self, queries: list[tuple[str, str]]) -> Sides:
         proteins = [clean_sequence(to_bytes(text), f"query {name}", Counter()) for name, text in queries]
         if not proteins or not all(proteins):
             raise PlmdbError(f"query {queries[proteins.index(b'')][0]}: is empty" if proteins else "no query was given")
-        arrays = {"digests": sequence_digests(proteins), "offsets": _offsets(proteins), "id_offsets": _offsets(ids)}
-        arrays |= {name: np.frombuffer(b"".join(own), np.uint8) for name, own in (("residues", proteins), ("ids", ids))}
-        sequences = _Queries(_in_memory({"content": "", "sources": [{"name": "", "first_row": 0}]}, arrays))
-        parts = list(embed_rows(sequences, np.arange(len(proteins)), self._recipe, self._options))
-        joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        joined["vector_offsets"] = _offsets(part.get("vectors", ()) for part in parts)
-        return Side(sequences, Embedding(_in_memory({}, joined)))
+        sequences = Sequences.in_memory(proteins, [to_bytes(name) for name, _ in queries])
+
+        def side(recipe: Recipe) -> Side:
+            parts = list(embed_rows(sequences, np.arange(len(proteins)), recipe, self._options))
+            return Side(sequences, Embedding.in_memory(parts, recipe))
+
+        coded = side(self._candidates_recipe) if self._candidates_recipe else None
+        return Sides(side(self._recipe), self._target, self._options, coded_query=coded)
 
     def search(self, queries: Queries, columns: str = DEFAULT_COLUMNS) -> HitTable:
         """`queries` is a sequence, several, a mapping from ids to them, pairs, or Biopython's records."""
-        layout, sides = Layout.of(columns, 0, "blast"), Sides(self._side(_named(queries)), self._target, self._options)
+        layout, sides = Layout.of(columns, 0, "blast"), self._sides(_named(queries))
         found = search_hits(sides, layout.needs_prediction)
         batches = [Rows(sides.query.sequences, sides.target.sequences, hits, mmseqs=False) for hits in found]
         return HitTable({name: np.concatenate([rows.array(name) for rows in batches]) for name in layout.columns})
-
-
-class _Queries(Sequences):
-    def header(self, row: int) -> bytes:
-        return self.id(row)

@@ -1,11 +1,14 @@
+import contextlib
 import os
 import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from pyhmmer import easel, plan7
 
 import plmdb
+from benchmarks.common import read_proteins, write_proteins
 from plmdb.cli.main import main
 
 settings.register_profile(
@@ -77,3 +80,57 @@ def _embedded(tmp_path_factory):
 def databases(_embedded, tmp_path):
     """The example, embedded, as Q and T in the working folder."""
     shutil.copytree(_embedded, tmp_path, dirs_exist_ok=True)
+
+
+def _build_small(folder):
+    """A few short proteins with every kind of layer, for the tests that run commands by the hundred."""
+    proteins = read_proteins(EXAMPLES / "target.fasta")
+    names = sorted(proteins, key=lambda name: len(proteins[name]))[:6]
+    own = {name: proteins[name][:90] for name in names} | {"copy": proteins[names[0]][:90]}
+    own |= {f"{name}-variant": proteins[name][5:40] + proteins[name][44:80] for name in names[:3]}
+    write_proteins(folder / "in.fasta", own | {"last": proteins[names[5]][::-1][:60]})
+    write_proteins(folder / "other.fasta", {"other": proteins[names[1]][10:85]})
+    (folder / "rows.txt").write_text("0\n3\n")
+    alphabet = easel.Alphabet.amino()
+    with (folder / "models.hmm").open("wb") as models, (folder / "models.dat").open("w") as clans:
+        for i, name in enumerate(names):
+            sequence = easel.TextSequence(name=f"family{i}", sequence=own[name].decode()).digitize(alphabet)
+            model, *_ = plan7.Builder(alphabet).build(sequence, plan7.Background(alphabet))
+            model.accession, model.cutoffs.gathering = f"PF0000{i}", (20, 20)
+            model.write(models)
+            clans.write(f"#=GF ID family{i}\n#=GF AC PF0000{i}\n#=GF CL CL000{i % 3}\n//\n")
+    with contextlib.chdir(folder):
+        for name in ("plain", "bare", "lazy", "T"):
+            plmdb.createdb("in.fasta", name)
+        plmdb.pfamannotate("T", hmm="models.hmm", clans="models.dat", tsv="domains.tsv")
+        for representation in ("calibrated", "mean"):
+            plmdb.embeddb("T", model=MODEL, representation=representation)
+            plmdb.createindex("T", representation=representation)
+        for name in ("bare", "lazy"):
+            plmdb.embeddb(name, model=MODEL, no_codes=True)
+        plmdb.easy_search("other.fasta", "lazy", os.devnull, align_model=MODEL)
+        plmdb.search("T", "T", "aln")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    return _build_small(tmp_path_factory.mktemp("small"))
+
+
+def as_if_large(patch):
+    """Every file is checked by blocks, every working array is on disk, and every loop has several rounds."""
+    for name, value in {
+        "checked.BLOCK": 256,
+        "db.draft.CHECKED_WHOLE": 0,
+        "scratch.IN_MEMORY": 1,
+        "parallel.ROWS_AT_ONCE": 3,
+    }.items():
+        patch.setattr(f"plmdb.{name}", value)
+
+
+@pytest.fixture(scope="session")
+def small_in_blocks(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        as_if_large(patch)
+        return _build_small(tmp_path_factory.mktemp("blocks"))

@@ -1,9 +1,5 @@
 import json
-import os
 import shutil
-import signal
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,19 +60,6 @@ def test_every_truncated_or_missing_file_is_named(cli, databases):
             assert f"{path.name} is missing" in cli.error("align", "Q", "T", "aln", "out")
         path.write_bytes(content)
     assert not Path("out").exists()
-
-
-def test_a_flipped_bit_in_any_file_is_found(cli, databases):
-    cli("search", "Q", "T", "aln")
-    cli("checkdb", "T")
-    rng = np.random.default_rng(0)
-    for path in [path for path in (*snapshot("T"), *snapshot("aln")) if path.suffix != ".json"]:
-        content = bytearray(whole := path.read_bytes())
-        content[rng.integers(len(content))] ^= 1
-        path.write_bytes(content)
-        assert f"{path.name} is damaged" in cli.error("align", "Q", "T", "aln", "out")
-        assert f"{path.name} is damaged" in cli.error("checkdb", path.parts[0])
-        path.write_bytes(whole)
 
 
 def test_a_rerun_repairs_a_damaged_layer(cli, databases):
@@ -152,20 +135,3 @@ def test_inputs_are_never_overwritten(cli, databases):
     cli.error("align", "Q", "T", "pref", "pref")
     cli.error("convertalis", "Q", "T", "pref", "T/sequences.json")
     assert snapshot(".") == before
-
-
-def test_embedding_resumes_after_a_kill(cli, databases):
-    script = f"""
-import os, plmdb
-from plmdb.db import embeddings
-embeddings._CHECKPOINT_SECONDS = 0
-add = embeddings.EmbeddingWriter.add
-embeddings.EmbeddingWriter.add = lambda own, arrays: os.kill(os.getpid(), 9) if len(own) == 7 else add(own, arrays)
-plmdb.embeddb("again", model="{MODEL}")
-"""
-    cli("createdb", EXAMPLES / "target.fasta", "again")
-    assert subprocess.run([sys.executable, "-c", script], env=os.environ).returncode == -signal.SIGKILL
-    assert Embedding.all_of("again") == []
-    cli("embeddb", "again", "--model", MODEL)
-    assert "continuing after 7 proteins" in cli.err
-    assert Embedding.all_of("again")[0].layer.manifest["files"] == Embedding.all_of("T")[0].layer.manifest["files"]

@@ -54,8 +54,9 @@ def test_every_real_format_imports_in_any_line_ending(data):
     for path in (data / "pfam/formats").iterdir():
         if path.suffix not in (".fasta", ".dat"):
             Path("saved").write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
-            found = read_annotations(path, Families())
-            assert repr(read_annotations("saved", Families())) == repr(found)
+            ids = sorted(set(re.findall(rb'[^\s"]+', path.read_bytes())))
+            found = dict(read_annotations(path, Families(), ids))
+            assert repr(dict(read_annotations("saved", Families(), ids))) == repr(found)
             families = {domain.family for own in found.values() for domain in own}
             assert set() < families <= set(re.findall(r"PF\d{5}", path.read_text()))
             if path.suffix != ".domtblout":
@@ -120,7 +121,33 @@ def test_a_domain_is_dropped_only_for_a_better_one_of_its_clan(domains):
 @given(st.lists(DOMAINS, min_size=1))
 def test_our_table_reads_back(domains):
     Path("table").write_bytes(b"".join(table_line(b"p", domain) for domain in domains))
-    assert read_annotations("table", Families()) == {b"p": domains}
+    assert list(read_annotations("table", Families(), [b"o", b"p"])) == [(1, list(dict.fromkeys(domains)))]
+
+
+LINES = [
+    "p\tPF00001\t2\t9\tCL0001\tn\t1.5\t1e-9",
+    "p 2 9 1 9 PF00001.3 n Domain 1 8 8 21.5 1e-9 1 CL0001",
+    "n PF00001.3 8 p - 20 1e-9 30 0.1 1 1 1e-9 1e-9 30 0.1 1 8 2 9 1 9 0.9 -",
+    "p\t" + "0" * 32 + "\t20\tPfam\tPF00001\tn\t2\t9\t1e-9\tT\tdate",
+    '{ "p" : { "PF00001" : "CL0001" } }',
+]
+ODD_WORDS = ["", "-", "-3", "1e999", "nan", "9" * 30, "é", '"\\ud800"', "null", "[]", "7", "PF00002", "q", "\0", "\n"]
+
+
+@given(st.sampled_from(LINES), st.lists(st.tuples(st.integers(0, 22), st.sampled_from(ODD_WORDS)), max_size=2))
+def test_any_changed_annotation_gives_domains_inside_the_protein_or_a_clear_error(cli, line, changes):
+    cells = line.split(separator := "\t" if "\t" in line else " ")
+    for place, word in changes:
+        cells[place % len(cells)] = word
+    Path("annotations").write_text(separator.join(cells))
+    cli("createdb", write_proteins("in.fasta", {"p": b"MKVLE" * 4}), "DB")
+    if cli.run("pfamannotate", "DB", "--from", "annotations", "--tsv", "-", "-v", 1):
+        assert changes
+        assert cli.err.startswith("plmdb: error: annotations: ")
+    else:
+        rows = [row.split("\t") for row in cli.out.splitlines()]
+        assert changes or len(rows) == 1
+        assert all(len(row) == 8 and row[0] == "p" and 0 <= int(row[2]) <= int(row[3]) <= 21 for row in rows)
 
 
 def test_clans_add_candidates_and_evidence_and_only_the_preset_excludes(cli, databases):

@@ -57,8 +57,9 @@ GPU = argument(
     metavar="0|1",
     help="1 embeds and searches on a GPU, 0 on the CPU [embed on a GPU if there is one]",
 )
+PRESET = argument("--preset", choices=list(PRESETS), help="a paper's method, as a set of the options below")
 EMBEDDING = [
-    argument("--preset", choices=list(PRESETS), help="a paper's method, as a set of the options below"),
+    PRESET,
     MODEL,
     REPRESENTATION,
     argument("--precision", help="fast is int8 on a CPU and float16 on a GPU; float32 needs torch"),
@@ -68,6 +69,11 @@ EMBEDDING = [
 EMBEDDB = [
     argument("--like", metavar="DB", help="use the model and the calibration of this database"),
     argument("--calibration", metavar="FILE", help="use this file from plmdb calibrate"),
+    argument(
+        "--no-codes",
+        action="store_true",
+        help="keep only the vectors, a tenth of the size; align then embeds its candidates",
+    ),
     argument("--store-residues", action="store_true", help="keep the last layer of every residue, for PLMAlign"),
     argument(
         "--from", dest="source", metavar="PATH", help="import an HDF5 file, or a folder from fair-esm's extract.py"
@@ -94,6 +100,12 @@ PREFILTER = [
         "--max-seqs", type=int, metavar="N", help="candidates for each query; shared clans add up to as many again"
     ),
     argument("-s", dest="sensitivity", type=float, metavar="1..7.5", help="lower is faster: it drops weak candidates"),
+    argument(
+        "--probes",
+        type=int,
+        metavar="N",
+        help="how widely the target's index is searched; 0 scans exactly [by its size]",
+    ),
 ]
 SIMILARITY = [
     argument("--similarity", help="how whole-protein vectors are compared [cosine; the prefilter uses windows too]"),
@@ -105,7 +117,10 @@ PREDICT = [*SIMILARITY, argument("--min-similarity", type=float, metavar="X", he
 ALIGN = [
     argument("--scoring", help="[codes with a calibrated embedding, or else blosum62]"),
     argument(
-        "--align-model", metavar="NAME", help="the model for --scoring plmalign [prott5 with esm1b, or else --model]"
+        "--align-model",
+        metavar="NAME",
+        help=f"embed only the candidates with this model [{DEFAULT_MODEL} if the target has no codes; "
+        "for --scoring plmalign, prott5 with esm1b, or else --model]",
     ),
     argument("--mode", help="global aligns from end to end"),
     argument("-e", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
@@ -169,6 +184,15 @@ DOWNLOAD = [
     argument("--mirror", metavar="URL", help="fetch the same file names from this folder instead"),
 ]
 THREADS = argument("--threads", type=_positive, metavar="N", help="[the cores that the process may use]")
+MEMORY = argument(
+    "--split-memory-limit",
+    metavar="SIZE",
+    help="stay within this much memory, such as 800M or 10G; mapped files do not count",
+)
+CLUSTER = [
+    argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers see the same files"),
+    argument("--shard", metavar="I/N", help="do part I of N, from 1; the last to end joins the parts"),
+]
 COMMON = [
     argument(
         "-v", dest="verbosity", type=int, choices=range(4), help="0 silent, 1 errors, 2 warnings, 3 information [3]"
@@ -190,7 +214,7 @@ _NOT_HERE = {
     "--remove-tmp-files --force-reuse --local-tmp": "TMP only keeps embeddings; give no TMP to keep nothing",
     "--shuffle --createdb-mode --id-offset --write-lookup": "for its keys, import its database",
     "--compressed": "headers are always compressed, and the rest is mapped; leave it out",
-    "--split --split-mode --split-memory-limit": "databases are mapped and results are streamed; leave it out",
+    "--split --split-mode": "databases are mapped and results are streamed; --split-memory-limit bounds the rest",
     "--add-self-matches": "an identical sequence is always reported; leave it out",
 }
 MMSEQS_ADVICE = {flag: advice for flags, advice in _NOT_HERE.items() for flag in flags.split()}

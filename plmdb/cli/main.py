@@ -3,6 +3,7 @@
 import logging
 import os
 import resource
+import sqlite3
 import sys
 import time
 from collections.abc import Sequence
@@ -35,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 141
     except KeyboardInterrupt:
         return 130
-    except (PlmdbError, OSError) as error:
+    except (PlmdbError, OSError, sqlite3.OperationalError) as error:
         is_about_a_file = isinstance(error, OSError) and error.filename
         message = f"{error.filename}: {error.strerror}" if is_about_a_file else str(error)  # type: ignore[union-attr]
         log.error("plmdb: error: %s", " ".join(message.splitlines()), exc_info=debug)

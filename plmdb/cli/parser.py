@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import shtab
 
 from plmdb import __version__
-from plmdb.cli.arguments import COMMON, MMSEQS_ADVICE, THREADS
+from plmdb.cli.arguments import COMMON, MMSEQS_ADVICE
 from plmdb.cli.table import COMMANDS, Command
 from plmdb.errors import UsageError
 
@@ -27,7 +27,7 @@ def did_you_mean(word: str, known: list[str]) -> str:
 
 
 def option_groups(command: Command) -> dict[str, list[Any]]:
-    return command.groups | {"general": [THREADS] * command.threaded + COMMON}
+    return command.groups | {"general": [*command.resources, *COMMON]}
 
 
 def _filled(parser: Parser, command: Command) -> Parser:

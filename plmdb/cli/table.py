@@ -12,7 +12,7 @@ class Command(NamedTuple):
     example: str
     positionals: list[Argument]
     groups: dict[str, list[Argument]]
-    threaded: bool = True
+    resources: tuple[Argument, ...] = (arguments.THREADS, arguments.MEMORY)
 
 
 def _path(name: str, metavar: str, help: str, **settings: str) -> Argument:
@@ -43,7 +43,7 @@ _ANY_DATABASE = _path("database", "DB", "a database or a result")
 
 
 def _tool(name: str, summary: str, example: str, paths: list[Argument], *options: Argument) -> Command:
-    return Command(name, summary, example, paths, {"arguments": list(options)} if options else {}, threaded=False)
+    return Command(name, summary, example, paths, {"arguments": list(options)} if options else {}, ())
 
 
 COMMANDS = [
@@ -65,28 +65,35 @@ COMMANDS = [
             _path("database", "DB", "the database to write"),
         ],
         {},
-        threaded=False,
+        (arguments.MEMORY,),
     ),
     Command(
         "embeddb",
         "Embed a database's proteins with a language model, or import their embeddings",
         "targetDB --model esm2-35m",
         [_DATABASE],
-        {"embedding": arguments.EMBEDDING, "import and export": arguments.EMBEDDB},
+        {"embedding": arguments.EMBEDDING, "import and export": arguments.EMBEDDB, "cluster": arguments.CLUSTER},
+    ),
+    Command(
+        "createindex",
+        "Index a large database's embedding, for a faster prefilter",
+        "targetDB",
+        [_DATABASE, _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")],
+        {"embedding": [arguments.PRESET, arguments.MODEL, arguments.REPRESENTATION]},
     ),
     Command(
         "pfamannotate",
         "Find a database's Pfam domains, or import them",
         "targetDB --hmm Pfam-A.hmm.gz --clans Pfam-A.hmm.dat.gz",
         [_DATABASE],
-        {"domains": arguments.PFAM},
+        {"domains": arguments.PFAM, "cluster": arguments.CLUSTER},
     ),
     Command(
         "search",
         "Prefilter, predict and align",
         "queryDB targetDB aln",
         [*_SIDES, _OUTPUT, _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")],
-        _SEARCH,
+        _SEARCH | {"cluster": arguments.CLUSTER},
     ),
     Command(
         "prefilter",
@@ -126,6 +133,7 @@ COMMANDS = [
             _path("output", "OUT", "the file to write, for --predictor"),
         ],
         {"embedding": [arguments.MODEL, arguments.REPRESENTATION]},
+        (arguments.THREADS,),
     ),
     Command(
         "calibrate",
@@ -136,6 +144,7 @@ COMMANDS = [
             _path("output", "OUT", "the file to write, for embeddb --calibration"),
         ],
         {"training": arguments.CALIBRATE},
+        (arguments.THREADS,),
     ),
     Command(
         "easy-rbh",
@@ -177,6 +186,7 @@ COMMANDS = [
         "firstDB secondDB bothDB",
         [_path("first", "A", "a database"), _path("second", "B", "another"), _NEW_DATABASE],
         {},
+        (arguments.THREADS,),
     ),
     _tool(
         "mergedbs",
@@ -196,6 +206,7 @@ COMMANDS = [
         "Exchange a result's queries and targets",
         "queryDB targetDB aln swapped",
         [*_SIDES, _RESULT, _OUTPUT],
+        arguments.MEMORY,
     ),
     _tool(
         "createtsv",
@@ -221,6 +232,12 @@ COMMANDS = [
     _tool("dbinfo", "Show a database's layers, sizes and provenance", "targetDB", [_ANY_DATABASE]),
     _tool("checkdb", "Verify a database's checksums", "targetDB", [_ANY_DATABASE]),
     _tool("touchdb", "Read a database into memory, for all processes to share", "targetDB", [_ANY_DATABASE]),
+    _tool(
+        "lndb",
+        "Link to a database that you cannot write to, to add layers of your own",
+        "/data/sprotDB mineDB",
+        [_DATABASE, _NEW_DATABASE],
+    ),
     _tool("rmdb", "Delete a database or a result", "pref", [_ANY_DATABASE]),
     _tool("version", "Print the version", "", []),
 ]

@@ -3,7 +3,7 @@ from collections.abc import Sequence
 
 from plmdb.db.layer import StrPath, is_current
 from plmdb.db.sequences import Sequences
-from plmdb.db.writer import draft_layer
+from plmdb.db.writer import commit, draft_layer
 from plmdb.errors import UsageError
 from plmdb.exchange import mmseqs
 from plmdb.exchange.identifiers import short_id
@@ -15,7 +15,7 @@ def _export_sequences(sequences: Sequences, output: StrPath) -> None:
     database, identity = sequences.layer.database, sequences.layer.fingerprint
     if "keys" not in sequences.layer.arrays and not is_current(database, EXPORT_LAYER, identity):
         with draft_layer(database, EXPORT_LAYER) as draft:
-            draft.commit(identity)
+            commit(draft, identity)
     keys = list(enumerate(mmseqs_keys(sequences).tolist()))
     sources = sequences.source_of(range(len(sequences)))
     mmseqs.write_mmseqs(f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in keys))

@@ -5,8 +5,7 @@ from plmdb.exchange.columns import MissingColumnError
 from plmdb.exchange.mmseqs_results import open_result
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.exchange.table import Layout
-
-_HITS_PER_BATCH = 2**14
+from plmdb.memory import Size, threads_within
 
 
 def convertalis(
@@ -19,14 +18,16 @@ def convertalis(
     format_mode: int | str = 0,
     dialect: str = "blast",
     threads: int | None = None,
+    split_memory_limit: Size = None,
 ) -> None:
     """Write a result as a table; `-` is standard output."""
     queries, targets = Sequences.open(query), Sequences.open(target)
     hits = open_result(result, queries, targets)
     layout = Layout.of(format_output, format_mode, dialect, hits.column_names)
+    names = [name for name in hits.column_names if name != "steps" or layout.needs_backtraces]
     refuse_overwrite(output, query, target, result)
-    with layout.writer(output, threads) as write:
+    with layout.writer(output, threads_within(split_memory_limit, threads)) as write:
         try:
-            write(queries, targets, hits.batches(_HITS_PER_BATCH))
+            write(queries, targets, hits.batches(layout.hits_per_batch, names))
         except MissingColumnError as error:
             raise PlmdbError(f"{result}: {error}") from None

@@ -11,6 +11,7 @@ from plmdb.errors import UsageError
 from plmdb.exchange import mmseqs
 from plmdb.exchange.fasta import clean_sequence, read_fasta
 from plmdb.exchange.identifiers import short_id
+from plmdb.memory import Size, threads_within
 
 log = logging.getLogger(__name__)
 
@@ -39,15 +40,17 @@ def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> No
             writer.add(path, *zip(*records, strict=True))
 
 
-def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath) -> None:
+def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath, *, split_memory_limit: Size = None) -> None:
     """Make a sequence database from FASTA files, `-` for standard input, or one MMseqs2 database."""
+    threads_within(split_memory_limit, 1)
     names = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
     if len(names) > 1 and any(map(mmseqs.is_mmseqs, names)):
         raise UsageError(
             "an MMseqs2 database keeps its keys, so it must be the only input; join several with concatdbs"
         )
     notes: Counter[str] = Counter()
-    with writing_sequences(database, notes) as writer:
+    least_bytes = 0.8 * sum(os.path.getsize(name) for name in names if os.path.isfile(name))
+    with writing_sequences(database, notes, least_bytes) as writer:
         for name in names:
             if mmseqs.is_mmseqs(name):
                 _import_mmseqs(name, writer, notes)

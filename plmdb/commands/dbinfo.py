@@ -1,43 +1,53 @@
 from collections.abc import Iterator
+from typing import Any
 
+from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
-from plmdb.db.layer import Layer, StrPath, open_layer, own_layers
-from plmdb.exchange.streams import to_bytes, write_bytes
+from plmdb.db.index import Index
+from plmdb.db.kinds import open_all
+from plmdb.db.layer import Layer, StrPath
+from plmdb.db.results import Result
+from plmdb.db.sequences import Sequences
+from plmdb.exchange.streams import write_bytes
 
 
-def _facts(layer: Layer, sequences: Layer | None) -> Iterator[tuple[str, object]]:
-    manifest = layer.manifest
-    yield "bytes", sum(array.nbytes for array in layer.arrays.values())
+def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple[str, object]]:
+    manifest, sequences = layer.manifest, present.get("sequences")
+    yield "bytes", layer.nbytes
     yield "format version", manifest["version"]
-    if "sequences" in manifest and sequences:
-        yield (
-            "up to date",
-            "yes" if manifest["sequences"] in (sequences.fingerprint, sequences.manifest["content"]) else "no",
-        )
-    if layer.name == "sequences":
-        yield "proteins", len(layer["digests"])
-        yield "residues", len(layer["residues"])
-        yield "made from", ", ".join(source["name"] for source in manifest["sources"])
-        yield "keys", "MMseqs2's" if "keys" in layer.arrays else "rows"
-    elif layer.name == "domains":
-        yield "domains", len(layer["label"])
-        yield "made from", ", ".join(manifest["sources"])
-    elif layer.name == "result":
-        yield "hits", len(layer["target"])
-        yield "made by", manifest["step"]
-        yield from ((side, manifest[side]["name"]) for side in ("query", "target"))
-    elif "model" in manifest:
-        recipe = Embedding(layer).recipe
-        yield "model", f"{recipe.model.source} {recipe.model.revision}".strip()
-        yield "precision", "imported" if manifest["imported"] else manifest["precision"]
-        yield "calibration", recipe.calibration.provenance if recipe.calibration_file else "none"
+    if manifest.get("sequences") and sequences:
+        is_current = manifest["sequences"] in (sequences.layer.fingerprint, sequences.content)
+        if isinstance(opened, Index):
+            is_current &= any(isinstance(own, Embedding) and opened.belongs_to(own) for own in present.values())
+        yield "up to date", "yes" if is_current else "no"
+    match opened:
+        case Sequences():
+            yield "proteins", len(opened)
+            yield "residues", len(opened.residues)
+            yield "made from", ", ".join(opened.source_names)
+            yield "keys", "MMseqs2's" if "keys" in layer.arrays else "rows"
+        case Domains():
+            yield "domains", len(layer["label"])
+            yield "made from", ", ".join(manifest["sources"])
+        case Result():
+            yield "hits", len(layer["target"])
+            yield "made by", opened.step
+            yield from ((side, facts["name"]) for side, facts in opened.sides.items())
+        case Embedding(recipe=recipe):
+            yield "proteins", opened.proteins
+            yield "model", f"{recipe.model.source} {recipe.model.revision}".strip()
+            yield "precision", "imported" if manifest["imported"] else manifest["precision"]
+            yield "calibration", recipe.calibration.provenance if recipe.calibration_file else "none"
+            yield "residue codes", "yes" if "codes" in layer.arrays else "no"
+        case Index():
+            yield "kind", opened.kind
 
 
 def dbinfo(database: StrPath) -> None:
     """Print each layer's size and provenance."""
-    layers = {name: open_layer(database, name) for name in own_layers(database)}
+    layers = list(open_all(database))
+    present = {layer.name: opened for layer, opened in layers}
     with write_bytes("-") as file:
-        for name, layer in layers.items():
-            file.writelines(
-                to_bytes(f"{name}\t{fact}\t{value}\n") for fact, value in _facts(layer, layers.get("sequences"))
-            )
+        for layer, opened in layers:
+            lines = (f"{layer.name}\t{fact}\t{value}\n" for fact, value in _facts(layer, opened, present))
+            file.writelines(line.encode(errors="replace") for line in lines)

@@ -21,7 +21,7 @@ def _pairs(hits: Hits) -> list[tuple[int, int]]:
 
 
 def _reciprocal(sides: Sides, predict: bool) -> Iterator[Hits]:
-    backwards = search_hits(Sides(sides.target, sides.query, sides.options), predict=False)
+    backwards = search_hits(Sides(sides.target, sides.query, sides.options, sides.spares).indexed(), predict=False)
     returned = {pair[::-1] for hits in map(_best, backwards) for pair in _pairs(hits)}
     for hits in map(_best, search_hits(sides, predict)):
         yield hits.where(np.array([pair in returned for pair in _pairs(hits)], bool))

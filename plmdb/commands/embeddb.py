@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from plmdb.db.embeddings import PREFIX, Arrays, Embedding, Recipe
-from plmdb.db.layer import StrPath, file_digest, fingerprint, layer_names
+from plmdb.db.candidates import all_candidates
+from plmdb.db.embeddings import PREFIX, Arrays, Detail, Embedding, Recipe
+from plmdb.db.layer import StrPath, file_digest, fingerprint, intact_layer, layer_names
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.exchange.identifiers import match_ids, some_of
@@ -14,13 +15,14 @@ from plmdb.exchange.streams import refuse_overwrite
 from plmdb.exchange.vectors import check_export_name, export_vectors, open_foreign
 from plmdb.models.catalogue import find_model
 from plmdb.options import DEFAULT_MODEL, Options
-from plmdb.steps.embed import mean_arrays, new_recipe, usual_representation, write_embedding
+from plmdb.steps.embed import mean_arrays, new_recipe, usual_representation
+from plmdb.steps.embedding_layer import Imported, write_embedding
 from plmdb.steps.sides import choose_embedding
 
 log = logging.getLogger(__name__)
 
 
-def _import(sequences: Sequences, source: Path, options: Options, store_residues: bool) -> Embedding:
+def _import(sequences: Sequences, source: Path, options: Options, store_residues: bool) -> Embedding | None:
     if not options.model:
         raise UsageError("--from needs --model, the model that made the vectors: prott5 for UniProt's")
     with open_foreign(source) as foreign:
@@ -48,9 +50,9 @@ def _import(sequences: Sequences, source: Path, options: Options, store_residues
             return mean_arrays(np.atleast_2d(states), store_residues)
 
         files = sorted(source.rglob("*.pt")) if source.is_dir() else [source]
-        imported = fingerprint(list(map(file_digest, files)), sequences.layer.fingerprint), present, read
-        recipe = Recipe(find_model(options.model))
-        return write_embedding(sequences, recipe, options, keep_residues=store_residues, imported=imported)
+        imported = Imported(fingerprint(list(map(file_digest, files)), sequences.layer.fingerprint), present, read)
+        recipe, detail = Recipe(find_model(options.model)), Detail(options.precision, residue_states=store_residues)
+        return write_embedding(sequences, recipe, detail, options, imported=imported)
 
 
 def embeddb(
@@ -58,6 +60,7 @@ def embeddb(
     *,
     like: StrPath | None = None,
     calibration: StrPath | None = None,
+    no_codes: bool = False,
     store_residues: bool = False,
     source: StrPath | None = None,
     export: StrPath | None = None,
@@ -67,6 +70,10 @@ def embeddb(
     options, sequences = Options.of(**given), Sequences.open(database)
     if sum(map(bool, (like, calibration, source))) > 1:
         raise UsageError("--like, --calibration and --from exclude each other")
+    if source and (options.shard or options.scheduler):
+        raise UsageError("--from goes with neither --shard nor --scheduler")
+    if no_codes and (source or store_residues or options.representation == "mean"):
+        raise UsageError("--no-codes is for a calibrated embedding; last-layer means have no codes")
     if store_residues:
         if options.representation == "calibrated" or calibration:
             raise UsageError("--store-residues goes with --representation mean")
@@ -77,12 +84,14 @@ def embeddb(
     if not (options.model or like or source or (export and layer_names(database, PREFIX))):
         options = replace(options, model=DEFAULT_MODEL)
     # A layer that is there keeps its calibration, though the package's may have changed: it took long to make.
-    template = None
+    template, detail = None, Detail(options.precision, not no_codes, store_residues)
     if like:
         template = choose_embedding(Embedding.all_of(like), options)
+        template = choose_embedding(all_candidates(like)[:1], options) if options.model and not template else template
     elif not (calibration or source):
         wanted = options if export else replace(options, representation=usual_representation(options))
-        template = choose_embedding(Embedding.intact(database), wanted)
+        template = choose_embedding(list(Embedding.readable(database)), wanted)
+        template = template or choose_embedding(all_candidates(database)[:1], wanted)
     if like and not template:
         raise PlmdbError(f"{like}: has no such embedding; run plmdb embeddb on it first")
     if source:
@@ -91,14 +100,14 @@ def embeddb(
         template
         and not like
         and template.belongs_to(sequences)
-        and template.suffices(options.precision, store_residues)
+        and template.suffices(detail._replace(codes=detail.codes and not export))
+        and (options.shard or intact_layer(database, template.layer.name))
     ):
         log.info("%s: already embedded with %s", database, template.recipe)
         embedding = template
     else:
         model = find_model(options.model or DEFAULT_MODEL)
         recipe = template.recipe.through(model) if template else new_recipe(model, options.representation, calibration)
-        others = [template] if template and like else []
-        embedding = write_embedding(sequences, recipe, options, keep_residues=store_residues, others=others)
-    if export:
-        export_vectors(Path(export), list(map(sequences.id, range(len(sequences)))), embedding.whole)
+        embedding = write_embedding(sequences, recipe, detail, options, [template] if template else [])
+    if export and embedding:
+        export_vectors(Path(export), len(sequences), sequences.id, embedding.whole)

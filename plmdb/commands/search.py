@@ -14,4 +14,4 @@ def search(query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None
     sides = Sides.open(query, target, Options.of(**options))
     check_result_path(output)
     check_before_embedding(sides.options)
-    store("search", sides.embedded(workflow=True), output, search_hits(sides), scoring=scoring_name(sides))
+    store("search", sides.embedded(workflow=True).indexed(), output, search_hits, scoring=scoring_name(sides))

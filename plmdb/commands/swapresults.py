@@ -1,42 +1,97 @@
-import numpy as np
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.checked import spans
 from plmdb.db.layer import StrPath, fingerprint
 from plmdb.db.results import describe_sides, write_result
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.mmseqs_results import open_result
+from plmdb.exchange.mmseqs_results import AnyResult, open_result
 from plmdb.exchange.streams import refuse_overwrite
-from plmdb.scoring.hits import Hits, take
+from plmdb.memory import Size, threads_within
+from plmdb.parallel import chunks, runs
+from plmdb.scoring.hits import COLUMN_TYPES, Columns, Hits
+from plmdb.scratch import Spool, sorted_records
 
 _OTHER_SIDE = np.array([0, 2, 1], np.uint32)  # of each operation in a backtrace
+_HITS_PER_BATCH = 2**15
 
 
-def swapresults(query: StrPath, target: StrPath, result: StrPath, output: StrPath) -> None:
-    """Exchange query and target. E-values then refer to a search of the former queries."""
-    refuse_overwrite(output, result)
-    queries, targets = Sequences.open(query), Sequences.open(target)
-    source = open_result(result, queries, targets)
-    (hits,) = source.batches(2**62)
-    columns, new_queries = hits.columns | {"target": hits.queries}, hits.columns["target"]
+def _swapped(hits: Hits, queries: Sequences, targets: Sequences, scoring: str) -> Columns:
+    columns = hits.columns | {"target": hits.queries}
     if "evalue" in columns:
         for end in ("start", "end"):
             columns[f"query_{end}"], columns[f"target_{end}"] = columns[f"target_{end}"], columns[f"query_{end}"]
-        spaces = (
-            targets.lengths(new_queries) / queries.lengths(hits.queries) * len(queries.residues) / len(targets.residues)
-        )
+        lengths = targets.lengths(hits.columns["target"]) / queries.lengths(hits.queries)
+        spaces = lengths * len(queries.residues) / len(targets.residues)
         # Our E-values count proteins, and BLOSUM62's residues.
-        growth = len(queries) / len(targets) if source.scoring == "codes" else spaces
+        growth = len(queries) / len(targets) if scoring == "codes" else spaces
         columns |= {"evalue": columns["evalue"] * growth, "bits": columns["bits"] + np.log2(spaces / growth)}
     if "steps" in columns:
         columns["steps"] = columns["steps"] >> 2 << 2 | _OTHER_SIDE.take(columns["steps"] & 3, mode="clip")
-    scores = next(
-        (columns[name] for name in ("bits", "similarity", "prefilter_score") if name in columns), 0 * new_queries
-    )
-    pair = new_queries.astype(np.int64) * len(queries) + columns["target"]
-    _, first, group = np.unique(pair, return_index=True, return_inverse=True)
-    differs = targets.digests[new_queries] != queries.digests[columns["target"]]
-    order = np.lexsort((columns["target"], -scores[first[group]], differs, new_queries))
-    swapped = Hits(0, np.bincount(new_queries, minlength=len(targets)), take(columns, order))
+    return columns
+
+
+def _falling(scores: NDArray[Any]) -> NDArray[np.uint64]:
+    """Whole numbers that rise as the scores fall."""
+    bits = (scores.astype(np.float64) + 0).view(np.uint64)
+    return np.where(scores < 0, bits, bits ^ np.uint64(2**63 - 1))
+
+
+def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: Path) -> Iterator[Hits]:
+    """The hits and their order go through scratch files, so the result may be larger than memory."""
+    spools = {name: Spool(COLUMN_TYPES[name], folder) for name in source.column_names}
+    step_starts, new_queries, order = (Spool(np.int64, folder) for _ in range(3))
+
+    def keys() -> Iterator[list[NDArray[Any]]]:
+        for hits in source.batches(_HITS_PER_BATCH):
+            columns, rows = _swapped(hits, queries, targets, source.scoring), hits.columns["target"]
+            scores = next(
+                (columns[name] for name in ("bits", "similarity", "prefilter_score") if name in columns), 0 * rows
+            )
+            # A pair's further alignments stay after its first.
+            _, first, pair = np.unique(hits.queries * len(targets) + rows, return_index=True, return_inverse=True)
+            differs = targets.digests[rows] != queries.digests[hits.queries]
+            yield [
+                rows,
+                differs,
+                _falling(scores[first[pair]]),
+                hits.queries,
+                spools["target"].rows + np.arange(len(rows)),
+            ]
+            if "steps" in columns:
+                step_starts.append(spools["steps"].rows + columns["step_count"].cumsum() - columns["step_count"])
+            for name, spool in spools.items():
+                spool.append(columns[name])
+
+    for rows, *_, places in sorted_records(keys(), ["u4", "u1", "u8", "u4", "i8"], folder):
+        new_queries.append(rows)
+        order.append(places)
+    stored = {name: spool.finish() for name, spool in spools.items()}
+    starts, rows, places = step_starts.finish(), new_queries.finish(), order.finish()
+    for part in chunks(range(len(targets))):
+        offsets = rows.searchsorted(np.arange(part.start, part.stop + 1))
+        for run in runs((np.diff(offsets) + 1).tolist(), _HITS_PER_BATCH):
+            own = places[offsets[run.start] : offsets[run.stop]]
+            columns = {name: column[own] for name, column in stored.items() if name != "steps"}
+            if "steps" in stored:
+                columns["steps"] = stored["steps"][spans(starts[own], columns["step_count"])]
+            yield Hits(part.start + run.start, np.diff(offsets[run.start : run.stop + 1]), columns)
+
+
+def swapresults(
+    query: StrPath, target: StrPath, result: StrPath, output: StrPath, *, split_memory_limit: Size = None
+) -> None:
+    """Exchange query and target. E-values then refer to a search of the former queries."""
+    threads_within(split_memory_limit, 1)
+    refuse_overwrite(output, result)
+    queries, targets = Sequences.open(query), Sequences.open(target)
+    source = open_result(result, queries, targets)
     identity = fingerprint("swapresults", source.fingerprint, queries.layer.fingerprint, targets.layer.fingerprint)
+    batches = _batches(source, queries, targets, Path(output))
     write_result(
-        output, identity, [swapped], **describe_sides(targets, queries), step="swapresults", scoring=source.scoring
+        output, identity, batches, **describe_sides(targets, queries), step="swapresults", scoring=source.scoring
     )

@@ -3,7 +3,6 @@ from typing import Any
 
 import numpy as np
 
-from plmdb.db.embeddings import Embedding
 from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError, require
@@ -12,7 +11,7 @@ from plmdb.exchange.streams import refuse_overwrite, to_bytes, to_text, write_by
 from plmdb.exchange.tmscores import read_tm_scores
 from plmdb.models import records
 from plmdb.options import Options
-from plmdb.steps.sides import choose_embedding
+from plmdb.steps.sides import current_embedding
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +24,8 @@ def trainpredictor(database: StrPath, scores: StrPath, output: StrPath, **option
     from plmdb.training.predictor import indexed_pairs, train_predictor
 
     refuse_overwrite(output, database, scores)
-    sequences, embedding = (
-        Sequences.open(database),
-        choose_embedding(Embedding.all_of(database), Options.of(**options)),
-    )
-    if not (embedding and embedding.belongs_to(sequences)):
-        raise PlmdbError(f"{database}: not embedded; run plmdb embeddb on it")
+    sequences = Sequences.open(database)
+    embedding = current_embedding(sequences, Options.of(**options))
     table = read_tm_scores(scores)
     names = {to_bytes(name) for pair in table for name in pair[:2]}
     rows = match_ids(map(sequences.id, range(len(sequences))), names)

@@ -1,18 +1,20 @@
 """The domain layer: each protein's Pfam domains, and inverted indices from clans and families."""
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from plmdb.db import rules
+from plmdb.db.draft import Draft
 from plmdb.db.layer import Layer, manifest_path, open_layer
 from plmdb.db.sequences import Sequences
-from plmdb.db.writer import Draft
 from plmdb.errors import PlmdbError
+from plmdb.parallel import chunks, sizes
 from plmdb.scoring.domains import Domain
+from plmdb.scratch import sorted_records
 
 NAME = "domains"
 Grouping = Literal["clan", "family"]
@@ -23,32 +25,69 @@ def _key(accession: str) -> int:
     return xxhash.xxh3_64_intdigest(accession.encode(errors="replace")) >> 1
 
 
-def write_domains(draft: Draft, batches: Iterable[Sequence[Sequence[Domain]]]) -> None:
-    """`batches` hold each protein's domains, in row order."""
-    labels: dict[tuple[str, str, str], int] = {}
-    draft.append("offsets", np.zeros(1, np.int64))
-    for batch in batches:
+def _read_labels(text: bytes) -> list[tuple[str, ...]]:
+    return [tuple(line.split("\t")) for line in text.decode(errors="replace").split("\n")[:-1]]
+
+
+class DomainWriter:
+    """Takes each protein's domains, in row order."""
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+        if "labels" not in draft:
+            draft.declare("labels", np.uint8)
+        known = _read_labels(draft.read("labels", 0, draft.rows("labels")).tobytes())
+        self._labels = {label: number for number, label in enumerate(known)}
+
+    def _number(self, domain: Domain) -> int:
+        texts = (domain.family, domain.clan, domain.name)
+        label = tuple(" ".join(text.encode(errors="replace").decode().split()) for text in texts)
+        if label not in self._labels:
+            self._labels[label] = len(self._labels)
+            self._draft.append("labels", np.frombuffer(("\t".join(label) + "\n").encode(), np.uint8))
+        return self._labels[label]
+
+    def add(self, batch: Sequence[Sequence[Domain]]) -> None:
         domains = [domain for own in batch for domain in sorted(own, key=lambda d: (d.start, d.end, d.family))]
-        draft.append("offsets", np.cumsum([len(own) for own in batch]) + draft.rows.get("label", 0))
-        numbers = [labels.setdefault((d.family, d.clan, d.name), len(labels)) for d in domains]
-        draft.append("label", np.array(numbers, np.uint32))
+        self._draft.append_ends("offsets", "label", [len(own) for own in batch])
+        self._draft.append("label", np.array(list(map(self._number, domains)), np.uint32))
         for name, dtype in _NUMBERS.items():
-            draft.append(name, np.array([getattr(domain, name) for domain in domains], dtype))
-    text = "".join("\t".join(label) + "\n" for label in labels)
-    draft.append("labels", np.frombuffer(text.encode(errors="replace"), np.uint8))
-    counts = np.diff(draft.read("offsets", 0, draft.rows["offsets"]))
-    rows, label = np.repeat(np.arange(len(counts)), counts), draft.read("label", 0, draft.rows["label"])
-    groups = {"family": [family for family, _, _ in labels], "clan": [clan or family for family, clan, _ in labels]}
-    for grouping, names in groups.items():
-        keys = np.array([_key(name) for name in names], np.int64)[label]
-        order = np.argsort(keys, kind="stable")
-        draft.append(f"{grouping}_keys", keys[order])
-        draft.append(f"{grouping}_rows", rows[order].astype(np.uint32))
+            self._draft.append(name, np.array([getattr(domain, name) for domain in domains], dtype))
+
+    def _keyed_rows(self, keys: NDArray[np.int64]) -> Iterator[list[NDArray[Any]]]:
+        for rows in chunks(range(self._draft.rows("offsets") - 1)):
+            offsets = self._draft.read("offsets", rows.start, rows.stop + 1)
+            yield [keys[self._draft.read("label", offsets[0], offsets[-1])], np.repeat(rows, np.diff(offsets))]
+
+    def finish(self) -> None:
+        """Add the inverted indices."""
+        draft, labels = self._draft, self._labels
+        groups = {"family": [family for family, *_ in labels], "clan": [clan or family for family, clan, _ in labels]}
+        for grouping, names in groups.items():
+            draft.declare(f"{grouping}_keys", np.int64)
+            draft.declare(f"{grouping}_rows", np.uint32)
+            keyed = self._keyed_rows(np.array(list(map(_key, names)), np.int64))
+            for keys, rows in sorted_records(keyed, ["i8", "u4"], draft.folder):
+                draft.append(f"{grouping}_keys", keys)
+                draft.append(f"{grouping}_rows", rows)
 
 
 class Domains:
-    def __init__(self, layer: Layer) -> None:
-        self.layer = layer
+    def __init__(self, layer: Layer, proteins: int | None = None) -> None:
+        self.layer, self._labels = layer, _read_labels(layer.expect("labels", "u1").tobytes())
+        layer.fact("sources", [str])
+        if any(len(label) != 3 for label in self._labels):
+            raise layer.damaged("labels holds impossible values")
+        count = len(layer.expect("label", "<u4", rule=rules.within(0, len(self._labels) - 1)))
+        last_row = len(layer.expect_offsets("offsets", proteins, count)) - 2
+        for name, dtype in _NUMBERS.items():
+            layer.expect(name, dtype, (count,))
+        for grouping in ("family", "clan"):
+            layer.expect(f"{grouping}_keys", "<i8", (count,))
+            layer.expect(f"{grouping}_rows", "<u4", (count,), rules.within(0, last_row))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Domains, (self.layer,)
 
     @classmethod
     def find(cls, sequences: Sequences) -> "Domains | None":
@@ -56,13 +95,14 @@ class Domains:
         if not manifest_path(database, NAME).exists():
             return None
         layer = open_layer(database, NAME)
-        if layer.manifest["sequences"] != sequences.layer.fingerprint:
+        if layer.fact("sequences", str) != sequences.layer.fingerprint:
             raise PlmdbError(f"{database}: its domains belong to earlier sequences; run plmdb pfamannotate again")
-        return cls(layer)
+        return cls(layer, len(sequences))
 
-    @cached_property
-    def _labels(self) -> list[list[str]]:
-        return [line.split("\t") for line in self.layer.verified("labels").tobytes().decode().split("\n")]
+    def annotated(self) -> Iterator[int]:
+        """The rows that have a domain."""
+        offsets = self.layer["offsets"]
+        return (row for row, count in enumerate(sizes(offsets, range(len(offsets) - 1))) if count)
 
     def __getitem__(self, row: int) -> list[Domain]:
         own = slice(*self.layer["offsets"][row : row + 2])

@@ -5,13 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from plmdb.db import rules
+from plmdb.db.draft import Draft
 from plmdb.db.layer import Layer, StrPath, fingerprint, is_current, manifest_path, open_layer
-from plmdb.db.sequences import Sequences
-from plmdb.db.writer import draft_layer
+from plmdb.db.sequences import MAX_RESIDUES, Sequences
+from plmdb.db.writer import commit, draft_layer
 from plmdb.errors import PlmdbError
-from plmdb.parallel import runs
-from plmdb.scoring.hits import COLUMN_TYPES, Hits
+from plmdb.parallel import runs, sizes
+from plmdb.scoring.hits import ALIGNED_COLUMNS, COLUMN_TYPES, PAIR_COLUMNS, Hits, backtraces_fit
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +33,15 @@ def check_result_path(path: StrPath) -> None:
         raise PlmdbError(f"{path}: is a sequence database; give the result a name of its own")
 
 
+def append_hits(draft: Draft, hits: Hits) -> None:
+    draft.append_ends("offsets", "target", hits.counts)
+    if "steps" in hits.columns:
+        step_offsets = np.r_[0, hits.columns["step_count"].cumsum()][np.r_[0, hits.counts.cumsum()]]
+        draft.append_ends("step_offsets", "steps", np.diff(step_offsets))
+    for name, column in hits.columns.items():
+        draft.append(name, column.astype(COLUMN_TYPES[name], copy=False))
+
+
 def write_result(path: StrPath, identity: str, batches: Iterable[Hits], **facts: Any) -> None:
     """`facts` holds `describe_sides`, the `step` and the `scoring`. If the result is there, `batches` is not read."""
     check_result_path(path)
@@ -37,26 +49,37 @@ def write_result(path: StrPath, identity: str, batches: Iterable[Hits], **facts:
         log.info("%s: is up to date", path)
         return
     with draft_layer(path, NAME) as draft:
-        draft.append("offsets", np.zeros(1, np.int64))
         for hits in batches:
-            ends = hits.counts.cumsum()
-            draft.append("offsets", ends + draft.rows.get("target", 0))
-            if "steps" in hits.columns:
-                if "step_offsets" not in draft.rows:
-                    draft.append("step_offsets", np.zeros(1, np.int64))
-                step_ends = np.r_[0, hits.columns["step_count"].cumsum()][ends]
-                draft.append("step_offsets", step_ends + draft.rows.get("steps", 0))
-            for name, column in hits.columns.items():
-                draft.append(name, column.astype(COLUMN_TYPES[name], copy=False))
-        draft.commit(identity, **facts)
+            append_hits(draft, hits)
+        commit(draft, identity, **facts)
 
 
 class Result:
-    def __init__(self, layer: Layer) -> None:
-        self.layer = layer
-        self.sides = {side: layer.manifest[side] for side in ("query", "target")}
-        self.scoring: str = layer.manifest["scoring"]
+    def __init__(self, layer: Layer, query: Sequences | None = None, target: Sequences | None = None) -> None:
+        self.layer, self._query, self._target = layer, query, target
+        self.sides = {side: layer.fact(side, {"name": str, "fingerprint": str}) for side in ("query", "target")}
+        self.scoring, self.step = layer.fact("scoring", str), layer.fact("step", str)
         self.column_names = [name for name in layer.arrays if name in COLUMN_TYPES]
+        for side, given in (("query", query), ("target", target)):
+            if given and self.sides[side]["fingerprint"] != given.layer.fingerprint:
+                raise PlmdbError(
+                    f"{layer.database}: its {side} database was {self.sides[side]['name']}, whose sequences differ "
+                    f"from those in {given.layer.database}; give that database, or search again"
+                )
+        self._expect_arrays()
+
+    def _expect_arrays(self) -> None:
+        layer, names = self.layer, set(self.column_names)
+        hits = len(layer.expect("target", "<u4", rule=rules.within(0, len(self._target) - 1) if self._target else None))
+        self.queries = len(layer.expect_offsets("offsets", len(self._query) if self._query else None, hits)) - 1
+        if names & {"steps", "step_count"}:
+            layer.expect("step_count", "<i4", rule=rules.within(0, 2 * MAX_RESIDUES))
+            layer.expect_offsets("step_offsets", self.queries, len(layer.expect("steps", "<u4")))
+        for name in names.union(ALIGNED_COLUMNS * bool(names - {*PAIR_COLUMNS})) - {"steps"}:
+            layer.expect(name, COLUMN_TYPES[name], (hits,))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Result, (self.layer, self._query, self._target)
 
     @property
     def fingerprint(self) -> str:
@@ -66,25 +89,32 @@ class Result:
     def open(cls, path: StrPath, query: Sequences | None, target: Sequences | None) -> "Result":
         if not manifest_path(path, NAME).is_file():
             raise PlmdbError(f"{path}: not a plmdb result; make one with plmdb prefilter, predict, align or search")
-        layer = open_layer(path, NAME)
-        for side, given in (("query", query), ("target", target)):
-            if given and layer.manifest[side]["fingerprint"] != given.layer.fingerprint:
-                raise PlmdbError(
-                    f"{path}: its {side} database was {layer.manifest[side]['name']}, whose sequences differ from "
-                    f"those in {given.layer.database}; give that database, or search again"
-                )
-        return cls(layer)
+        return cls(open_layer(path, NAME), query, target)
 
-    def batches(self, hits_per_batch: int, names: Iterable[str] | None = None) -> Iterator[Hits]:
+    def _check_backtraces(self, hits: Hits, step_offsets: NDArray[np.int64]) -> None:
+        counted = np.r_[0, hits.columns["step_count"].cumsum()][np.r_[0, hits.counts.cumsum()]]
+        is_sound = np.array_equal(counted, step_offsets - step_offsets[0])
+        if is_sound and self._query and self._target:
+            lengths = self._query.lengths(hits.queries), self._target.lengths(hits.columns["target"])
+            is_sound = backtraces_fit(hits.columns, *lengths)
+        if not is_sound:
+            raise self.layer.damaged("its alignments do not fit its sequences")
+
+    def batches(
+        self, hits_per_batch: int, names: Iterable[str] | None = None, rows: range | None = None
+    ) -> Iterator[Hits]:
         wanted = self.column_names if names is None else [name for name in names if name in self.column_names]
-        arrays = {name: self.layer.verified(name) for name in wanted}
-        offsets = dict.fromkeys(arrays, self.layer.verified("offsets"))
-        if "steps" in arrays:
-            offsets["steps"] = self.layer.verified("step_offsets")
-        counts = np.diff(offsets["target"])
-        for run in runs((counts + 1).tolist(), hits_per_batch):
-            columns = {name: arrays[name][at[run.start] : at[run.stop]] for name, at in offsets.items()}
-            yield Hits(run.start, counts[run.start : run.stop], columns)
+        rows = range(self.queries) if rows is None else rows
+        for run in runs((count + 1 for count in sizes(self.layer["offsets"], rows)), hits_per_batch, rows.start):
+            bounds = {
+                name: self.layer["step_offsets" if name == "steps" else "offsets"][run.start : run.stop + 1]
+                for name in wanted
+            }
+            columns = {name: self.layer[name][at[0] : at[-1]] for name, at in bounds.items()}
+            hits = Hits(run.start, np.diff(bounds["target"]), columns)
+            if "steps" in columns:
+                self._check_backtraces(hits, bounds["steps"])
+            yield hits
 
 
 def derive_result(path: StrPath, sources: Sequence[Result], step: str, batches: Iterable[Hits]) -> None:

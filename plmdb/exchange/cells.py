@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.products import frozen
+from plmdb.checked import frozen, readable
 from plmdb.kernels.text import NUMBER_WIDTH, place_cells, print_numbers
 
 
@@ -23,10 +23,8 @@ def number_cells(values: NDArray[Any], decimals: int = 0, scientific: bool = Fal
 
 
 def stored_cells(text: NDArray[np.uint8], offsets: NDArray[np.int64], rows: NDArray[Any]) -> Cells:
-    starts, stops = offsets[rows], offsets[1:][rows]
-    if len(rows) and (starts.min() < 0 or stops.max() > len(text) or (stops < starts).any()):
-        raise ValueError("offsets lie outside their text")
-    return Cells(text, starts, stops)
+    starts, stops = offsets[rows], offsets[rows + 1]
+    return Cells(readable(starts, stops, text)[0], starts, stops)
 
 
 def text_cells(strings: Iterable[bytes]) -> Cells:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.checked import spans
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
 from plmdb.exchange.cells import Cells, number_cells, stored_cells, text_cells
@@ -16,7 +17,7 @@ from plmdb.exchange.identifiers import short_id
 from plmdb.exchange.streams import to_bytes, to_text
 from plmdb.kernels.traceback import QUERY_ONLY, TARGET_ONLY
 from plmdb.scoring.alignment import MASKED, blosum62
-from plmdb.scoring.hits import Hits, spans
+from plmdb.scoring.hits import Hits
 
 _GAP = ord("-")
 _TAXON = {"taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"), "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified")}

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
 from plmdb.db.layer import StrPath
+from plmdb.db.sequences import MAX_RESIDUES
 from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import read_text, to_bytes, to_text
 
-MAX_RESIDUES = 100_000
 MAX_RECORD_BYTES = 2**24
 _CHUNK = 2**19  # characters; small enough to stay in the cache
 _NUCLEOTIDE_EVIDENCE = 30  # residues; a shorter run of A, C, G and T may well be a peptide

@@ -15,9 +15,8 @@ from plmdb.errors import PlmdbError
 from plmdb.exchange import mmseqs
 from plmdb.exchange.cells import join_cells, number_cells, text_cells
 from plmdb.exchange.columns import Rows
-from plmdb.kernels.traceback import QUERY_ONLY, TARGET_ONLY
 from plmdb.scoring.alignment import with_counts
-from plmdb.scoring.hits import Columns, Hits
+from plmdb.scoring.hits import ALIGNED_COLUMNS, Columns, Hits, backtraces_fit
 
 EXPORT_LAYER = "exported"
 _NUMBERS = (
@@ -32,24 +31,12 @@ _NUMBERS = (
     "target_end",
     "tlen",
 )
-_ALIGNED = [
-    "target",
-    "bits",
-    "evalue",
-    "query_start",
-    "query_end",
-    "target_start",
-    "target_end",
-    "pairs",
-    "identities",
-    "gap_opens",
-]
 
 
 def mmseqs_keys(sequences: Sequences) -> NDArray[Any]:
     """Each row's key in MMseqs2, rising. Refused unless the two tools are known to agree on them."""
     if "keys" in sequences.layer.arrays:
-        return sequences.layer.verified("keys")
+        return sequences.layer["keys"][:]
     database = sequences.layer.database
     if (
         manifest_path(database, EXPORT_LAYER).exists()
@@ -78,7 +65,10 @@ class MmseqsResult:
         self.column_names = ["target"]
         if self._database.kind == mmseqs.ALIGNMENT:
             first = next(filter(None, map(self._database.get, self._database.keys.tolist())), b"M")
-            self.column_names = _ALIGNED + ["step_count", "steps"] * first.split(b"\n")[0].endswith((b"M", b"I", b"D"))
+            self.column_names = [
+                *ALIGNED_COLUMNS,
+                *("step_count", "steps") * first.split(b"\n")[0].endswith((b"M", b"I", b"D")),
+            ]
 
     @property
     def fingerprint(self) -> str:
@@ -95,11 +85,9 @@ class MmseqsResult:
             [int(n or 1) << 2 | b"MID".index(kind) for n, kind in re.findall(rb"(\d*)(\D)", text)] for text in texts
         ]
         counts, steps = np.array(list(map(len, parsed)), np.int64), np.array(list(itertools.chain(*parsed)), np.uint32)
-        hit = np.repeat(np.arange(len(counts)), counts)
-        for side, absent in (("query", TARGET_ONLY), ("target", QUERY_ONLY)):
-            used = np.bincount(hit, (steps >> 2) * (steps & 3 != absent), len(counts))
-            if (used != columns[f"{side}_end"] - columns[f"{side}_start"]).any():
-                raise ValueError
+        lengths = len(self._query.letters(query)), self._target.lengths(columns["target"])
+        if not backtraces_fit(columns | {"steps": steps, "step_count": counts}, *lengths):
+            raise ValueError
         places = [columns[name] for name in ("query_start", "query_end", "target_start", "target_end")]
         rows, starts = np.column_stack([counts, *places, counts]), self._target.offsets[columns["target"]]
         traces = with_counts(rows, steps, self._query.letters(query), self._target.residues, starts)
@@ -123,11 +111,7 @@ class MmseqsResult:
         columns = {"target": rows, "bits": numbers["bits"], "evalue": numbers["evalue"]}
         for side, length in (("query", "qlen"), ("target", "tlen")):
             start, end = numbers[f"{side}_start"].astype(np.int64), numbers[f"{side}_end"].astype(np.int64) + 1
-            if (
-                (end > numbers[length]).any()
-                or (start > end).any()
-                or ("steps" in self.column_names and (start < 0).any())
-            ):
+            if (end > numbers[length]).any() or (start > end).any():
                 raise ValueError
             columns |= {f"{side}_start": start, f"{side}_end": end}
         if "steps" in self.column_names:
@@ -140,16 +124,20 @@ class MmseqsResult:
             "gap_opens": 0 * pairs,
         }
 
-    def batches(self, hits_per_batch: int, names: Iterable[str] | None = None) -> Iterator[Hits]:
+    def batches(
+        self, hits_per_batch: int, names: Iterable[str] | None = None, rows: range | None = None
+    ) -> Iterator[Hits]:
         wanted, waiting, size = set(names or self.column_names), [], 0
-        for query, key in enumerate(self._query_keys.tolist()):
+        rows = range(len(self._query)) if rows is None else rows
+        for query in rows:
+            key = int(self._query_keys[query])
             try:
                 columns = self._parse(query, self._database.get(key) or b"")
-            except (ValueError, OverflowError) as error:
+            except (ValueError, OverflowError, IndexError) as error:
                 raise PlmdbError(f"{self._database.path}: entry {key} is damaged; run MMseqs2 again") from error
             waiting.append({name: column for name, column in columns.items() if name in wanted})
             size += len(columns["target"]) + 1
-            if size >= hits_per_batch or query == len(self._query) - 1:
+            if size >= hits_per_batch or query == rows[-1]:
                 yield Hits.join(query + 1 - len(waiting), waiting)
                 waiting, size = [], 0
 

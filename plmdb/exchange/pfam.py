@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from plmdb.db.layer import StrPath
@@ -61,36 +61,35 @@ def read_families(path: StrPath) -> Families:
 
 
 def search_models(
-    path: StrPath, proteins: Sequence[bytes], threads: int, on_model: Callable[[], Any]
-) -> list[list[Domain]]:
-    """Each protein's domains above the gathering thresholds, with hmmscan's E-values.
+    path: StrPath, proteins: Sequence[bytes], threads: int, skip: int
+) -> Iterator[list[tuple[int, Domain]]]:
+    """For each model after the first `skip`, its domains above the gathering thresholds, with their proteins' places.
 
-    Models are streamed, so their number is known, and the E-values scaled by it, only at the end.
+    Models are streamed, so their number is not yet known: the E-values are those of a search with one.
     """
     from pyhmmer import easel, errors, hmmsearch, plan7
 
     alphabet = easel.Alphabet.amino()
     texts = (easel.TextSequence(name=str(i), sequence=protein.decode()) for i, protein in enumerate(proteins))
     block = easel.DigitalSequenceBlock(alphabet, (text.digitize(alphabet) for text in texts))
-    found: list[list[Domain]] = [[] for _ in proteins]
 
     def searches() -> Iterator[Any]:
         try:
             with plan7.HMMFile(path) as models:
-                yield from hmmsearch(models, block, cpus=threads, Z=1, bit_cutoffs="gathering", parallel="queries")
+                rest = itertools.islice(models, skip, None)
+                yield from hmmsearch(rest, block, cpus=threads, Z=1, bit_cutoffs="gathering", parallel="queries")
         except errors.MissingCutoffs as error:
             raise PlmdbError(f"{path}: a model has no gathering threshold; give Pfam-A.hmm") from error
         except (ValueError, EOFError) as error:
             raise PlmdbError(f"{path}: not a whole file of protein HMMs ({error}); give Pfam-A.hmm") from error
 
-    models = 0
     for hits in searches():
-        models += 1
-        family = bare(hits.query.accession or hits.query.name)
-        for hit in hits.included:
-            found[int(hit.name)] += [
-                Domain(family, d.alignment.target_from, d.alignment.target_to, "", hits.query.name, d.score, d.i_evalue)
-                for d in hit.domains.included
-            ]
-        on_model()
-    return [[domain._replace(evalue=domain.evalue * models) for domain in own] for own in found]
+        family, name = bare(hits.query.accession or hits.query.name), hits.query.name
+        yield [
+            (
+                int(hit.name),
+                Domain(family, d.alignment.target_from, d.alignment.target_to, "", name, d.score, d.i_evalue),
+            )
+            for hit in hits.included
+            for d in hit.domains.included
+        ]

@@ -48,6 +48,15 @@ class Layout:
     def needs_prediction(self) -> bool:
         return bool({"similarity", "predtm"} & set(self.columns))
 
+    @property
+    def needs_backtraces(self) -> bool:
+        return self.mode in ("3", "pairs", "a3m") or bool({"qaln", "taln", "cigar", "ppos"} & set(self.columns))
+
+    @property
+    def hits_per_batch(self) -> int:
+        """Rows with sequences are long."""
+        return 2**10 if self.needs_backtraces or {"qseq", "tseq"} & set(self.columns) else 2**14
+
     def _text(self, batches: Iterable[Rows], threads: int | None) -> Iterator[bytes]:
         if self.mode in _REPORTS:
             yield from _REPORTS[self.mode](batches)

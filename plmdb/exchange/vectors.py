@@ -1,6 +1,6 @@
 """Other programs' embeddings: HDF5 as UniProt publishes it, fair-esm's extract.py files, and .npy."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.errors import PlmdbError, UsageError, require
-from plmdb.exchange.streams import replacing, to_bytes, to_text
+from plmdb.exchange.streams import replacing, to_bytes, to_text, write_bytes
 from plmdb.models.checkpoints import load_torch_file
 
 
@@ -55,17 +55,18 @@ def check_export_name(path: Path) -> None:
         raise UsageError(f"{path}: vectors are exported to a name that ends in .npy, .h5 or .hdf5")
 
 
-def export_vectors(path: Path, ids: Sequence[bytes], vector: Callable[[int], NDArray[np.float32]]) -> None:
+def export_vectors(
+    path: Path, count: int, name_of: Callable[[int], bytes], vector: Callable[[int], NDArray[np.float32]]
+) -> None:
     """HDF5 has a dataset for each id. A .npy has a row for each, and the ids go in a .ids file beside it."""
     with replacing(path) as scratch:
         if path.suffix == ".npy":
-            matrix = np.lib.format.open_memmap(scratch, "w+", np.float32, (len(ids), len(vector(0))))
-            for row in range(len(ids)):
-                matrix[row] = vector(row)
-            matrix.flush()
-            with replacing(path.with_suffix(".ids")) as names:
-                names.write_bytes(b"\n".join(ids) + b"\n")
+            with scratch.open("wb") as matrix, write_bytes(path.with_suffix(".ids")) as names:
+                header = {"descr": "<f4", "fortran_order": False, "shape": (count, len(vector(0)))}
+                np.lib.format.write_array_header_1_0(matrix, header)
+                matrix.writelines(vector(row).astype("<f4").tobytes() for row in range(count))
+                names.writelines(name_of(row) + b"\n" for row in range(count))
         else:
             with require("h5py", "hdf5").File(scratch, "w") as file:
-                for row, name in enumerate(ids):
-                    file[to_text(name).replace("/", "%2F")] = vector(row)  # a slash would make a group
+                for row in range(count):
+                    file[to_text(name_of(row)).replace("/", "%2F")] = vector(row)  # a slash would make a group

@@ -30,13 +30,6 @@ def prefetch_vector(array: Any, offset: int) -> None:
         prefetch(array, offset + line)
 
 
-def frozen(array: NDArray[Any]) -> NDArray[Any]:
-    """A read-only view: Numba would compile a kernel once for mapped arrays and once for others."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
-
-
 @helper
 def copy_unsigned(values: Any, first: int, count: int, out: Any) -> None:
     """Copy `count` rows of int8 `values` to the words of `out`, adding UNSIGNED_ZERO to each."""

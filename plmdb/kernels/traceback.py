@@ -30,7 +30,7 @@ def canvas(query: Query, longest_target: int, span_cells: int = SPAN_CELLS) -> C
     height = len(query.gaps)
     span = min(longest_target, max(span_cells // height, math.isqrt(2 * longest_target)))
     spans = -(-longest_target // span)
-    size = (span + 1) * height
+    size = (span + 1 + ROWS) * height  # `_find` looks at a whole block
     if len(getattr(_reused, "columns", ())) < size:  # fresh pages would cost as much as filling them
         _reused.columns = aligned_zeros(max(size, 2 * SPAN_CELLS), np.int32)
     return Canvas(span, _reused.columns, aligned_zeros(2 * spans * height, np.int32))

@@ -1,6 +1,8 @@
 """A model's calibration: all that turns its hidden states into codes, vectors and E-values."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from plmdb.models.catalogue import NAMED_MODELS, Model
 from plmdb.models.predictor import PairPredictor
 from plmdb.models.representation import CODE_NORM, CodeHead, Floats, VectorHead
 from plmdb.scoring.alignment import Residues, Scoring
-from plmdb.scoring.significance import PairModel, Tail, VectorFloor
+from plmdb.scoring.significance import PairModel, Tail, Traits, VectorFloor, context, evidence
 
 VERSION = 1
 SHIPPED = Path(__file__).parent / "calibrations"
@@ -58,11 +60,43 @@ class Calibration:
     mean_predictor: PairPredictor  # for last-layer means, which the presets use
 
 
+def _is_usable(calibration: Calibration) -> bool:
+    """A database brings its own calibration. What reaches a kernel is bounded, and the rest is tried out."""
+    heads, significance, layers = calibration.heads, calibration.significance, calibration.layers
+    scoring, widths = heads.scoring, (heads.codes.width, heads.vectors.width)
+    if not (
+        all(0 < width <= 4096 and width % 4 == 0 for width in widths)
+        and all(0 <= cost <= 2 * CODE_NORM**2 for cost in astuple(scoring))
+        and 0 < scoring.gap_extend <= scoring.gap_open
+        and heads.vectors.window >= 10
+        and heads.vectors.usual_weight > 0
+        and layers.dtype.kind == "i"
+        and len(set(layers.tolist())) == len(layers) == (layers > 0).sum()
+    ):
+        return False
+    states, one = np.ones((2, len(layers), len(heads.vectors.centre)), np.float32), np.ones(1)
+    codes, weights = heads.codes(states)
+    vectors, traits = heads.vectors(states[:, -1], weights), Traits(one, one, one)
+    log_odds = significance.pair_model(evidence(one, np.ones((1, 2), np.float32)), context(traits, traits))
+    significance.floor(0.0)
+    outcomes = [codes[0], vectors.values[0], significance.tail(log_odds)]
+    for predictor, own in (
+        (calibration.predictor, vectors.whole(np.array([0]))),
+        (calibration.mean_predictor, states[0, :1]),
+    ):
+        outcomes.append(predictor(own, one, own, one, np.matmul)[0])
+    return [outcome.shape for outcome in outcomes] == [(size,) for size in (*widths, 1, 1, 1)]
+
+
+@lru_cache(8)
 def read_calibration(data: bytes, where: object) -> Calibration:
     calibration = records.from_bytes(Calibration, data, where)
     if calibration.version > VERSION:
         raise PlmdbError(f"{where}: calibration version {calibration.version} is newer than this plmdb; upgrade plmdb")
-    return calibration
+    with suppress(ValueError, TypeError, IndexError), np.errstate(all="ignore"):
+        if _is_usable(calibration):
+            return calibration
+    raise PlmdbError(f"{where}: its parts do not fit together; make it again with plmdb calibrate")
 
 
 def shipped_calibration(model: Model) -> Path | None:

@@ -17,6 +17,7 @@ from plmdb.options import Precision
 
 class Encoder(Protocol):
     depth: int
+    width: int
     batch_tokens: int
     own_threads: bool  # whether one call already uses the whole CPU or GPU
 

@@ -60,7 +60,8 @@ class EsmEncoder:
     batch_tokens = PIECE_TOKENS
 
     def __init__(self, weights: PackedEsm) -> None:
-        self._weights, self._shape, self.depth = weights, weights.shape, weights.shape.depth
+        self._weights, self._shape = weights, weights.shape
+        self.depth, self.width = weights.shape.depth, weights.shape.width
         self._cos, self._sin = rotary_tables(self._shape)
         self._spaces = threading.local()
 

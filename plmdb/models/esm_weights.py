@@ -1,5 +1,6 @@
 """ESM weights in the form that the int8 kernels take, packed once and then mapped from a cache."""
 
+import itertools
 import json
 import logging
 import os
@@ -17,6 +18,7 @@ from plmdb.errors import PlmdbError
 from plmdb.kernels.linear import Linear, pack_linear
 from plmdb.kernels.transformer import Layer
 from plmdb.models.checkpoints import EsmCheckpoint, EsmShape
+from plmdb.scratch import spooled
 
 log = logging.getLogger(__name__)
 
@@ -82,8 +84,9 @@ def pack(checkpoint: EsmCheckpoint, weights: str) -> None:
         draft = Path(scratch, "weights")
         draft.mkdir()
         np.save(draft / "tables.npy", _record(input_tables(checkpoint)))
-        layers = [_record(_pack_layer(checkpoint, index)) for index in range(checkpoint.shape.depth)]
-        np.save(draft / "layers.npy", np.stack(layers))
+        first, depth = _record(_pack_layer(checkpoint, 0)), checkpoint.shape.depth
+        rest = (_record(_pack_layer(checkpoint, index))[None] for index in range(1, depth))
+        np.save(draft / "layers.npy", spooled(itertools.chain([first[None]], rest), first.dtype, draft))
         (draft / "shape.json").write_text(json.dumps(asdict(checkpoint.shape)))
         for file in draft.iterdir():
             sync(file)

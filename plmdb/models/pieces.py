@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.models.encoders import Encoder
-from plmdb.parallel import runs
+from plmdb.parallel import batched
+from plmdb.scratch import zeros
 
 PIECE_TOKENS = 1024
 _PIECE_RESIDUES = PIECE_TOKENS - 2
@@ -37,10 +38,9 @@ def split(length: int) -> list[Piece]:
 def hidden_states(encoder: Encoder, proteins: Sequence[bytes], layers: Sequence[int]) -> list[NDArray[np.float32]]:
     """Each protein's states as [residue, layer, feature]."""
     jobs = [(i, piece) for i, protein in enumerate(proteins) for piece in split(len(protein))]
-    parts: list[list[NDArray[np.float32]]] = [[] for _ in proteins]
-    for run in runs((piece.stop - piece.start + 2 for _, piece in jobs), encoder.batch_tokens):
-        batch = jobs[run.start : run.stop]
+    found = [zeros((len(protein), len(layers), encoder.width), np.float32) for protein in proteins]
+    for batch in batched(jobs, lambda job: job[1].stop - job[1].start + 2, encoder.batch_tokens):
         states = encoder([proteins[i][piece.start : piece.stop] for i, piece in batch], layers)
         for (i, piece), state in zip(batch, states, strict=True):
-            parts[i].append(state[piece.kept])
-    return [own[0] if len(own) == 1 else np.concatenate(own) for own in parts]
+            found[i][piece.start : piece.stop][piece.kept] = state[piece.kept]
+    return found

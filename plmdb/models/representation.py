@@ -32,6 +32,10 @@ class CodeHead:
     projection: Floats  # [layer * feature, code + 1]
     bias: Floats
 
+    @property
+    def width(self) -> int:
+        return len(self.bias) - 1
+
     def __call__(self, normed: Floats) -> tuple[NDArray[np.int8], Floats]:
         projected = normed.reshape(len(normed), -1) @ self.projection + self.bias
         weights = sigmoid(projected[:, -1])
@@ -58,6 +62,10 @@ class VectorHead:
     window: int
     window_scale: float  # long proteins get many tries, so a window must match better than a whole
     usual_weight: float
+
+    @property
+    def width(self) -> int:
+        return len(self.background)
 
     def vectors(self, means: Floats, weights: Floats) -> Vectors:
         directions = unit((means - self.centre) @ self.projection)

@@ -1,7 +1,7 @@
 """Run a model over many proteins, on all cores."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from plmdb.models.encoders import Encoder
 from plmdb.models.pieces import PIECE_TOKENS, hidden_states
-from plmdb.parallel import ordered_map, runs, usable_cores
+from plmdb.parallel import batched, ordered_map, usable_cores
 
 Reduced = TypeVar("Reduced")
 _WORTH_TIMING = 3000  # residues
@@ -19,38 +19,41 @@ _PARALLEL_EFFICIENCY = 0.85
 def embed_each(
     encoder: Encoder,
     layers: Sequence[int],
-    protein: Callable[[int], bytes],
-    lengths: Sequence[int],
+    proteins: Iterable[bytes],
+    residues: int,
     reduce: Callable[[bytes, NDArray[np.float32]], Reduced],
     threads: int | None,
 ) -> Iterator[Reduced]:
     """`reduce` of each protein and its hidden states, in order."""
     threads = threads or usable_cores()
-    tokens = [length + 2 for length in lengths]
     if encoder.own_threads:
         import torch
 
         torch.set_num_threads(threads)
 
-    def embed(run: range) -> list[tuple[bytes, NDArray[np.float32]]]:
-        proteins = [protein(i) for i in run]
-        return list(zip(proteins, hidden_states(encoder, proteins, layers), strict=True))
+    def batches(tokens: int) -> Iterator[list[bytes]]:
+        return batched(proteins, lambda protein: len(protein) + 2, tokens)
+
+    def embed(batch: list[bytes]) -> list[tuple[bytes, NDArray[np.float32]]]:
+        return list(zip(batch, hidden_states(encoder, batch, layers), strict=True))
 
     if encoder.own_threads:
-        embedded = (pair for run in runs(tokens, encoder.batch_tokens) for pair in embed(run))
+        embedded = (pair for batch in batches(encoder.batch_tokens) for pair in embed(batch))
         yield from ordered_map(lambda pair: reduce(*pair), embedded, threads)
     else:
         # A small job gets small batches, so that the threads finish together.
-        batches = runs(tokens, min(encoder.batch_tokens, sum(tokens) // (4 * threads)))
-        for batch in ordered_map(lambda run: [reduce(*pair) for pair in embed(run)], batches, threads):
-            yield from batch
+        small = batches(min(encoder.batch_tokens, residues // (4 * threads)))
+        for reduced in ordered_map(lambda batch: [reduce(*pair) for pair in embed(batch)], small, threads):
+            yield from reduced
 
 
 def estimate_seconds(
-    encoder: Encoder, layers: Sequence[int], lengths: NDArray[Any], threads: int | None
+    encoder: Encoder, layers: Sequence[int], lengths: NDArray[Any], total: int, threads: int | None
 ) -> float | None:
-    """From timing a few layers on this machine; None for a job too small to be worth that."""
-    total = int(lengths.sum())
+    """From timing a few layers on this machine; None for a job too small to be worth that.
+
+    `lengths` is a sample of the proteins, and `total` counts the residues of all.
+    """
     if total < _WORTH_TIMING:
         return None
     # Attention makes long proteins dearer, so time the length in which the average residue lies.

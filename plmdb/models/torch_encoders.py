@@ -24,7 +24,7 @@ class TorchEsmEncoder:
         self._device, self._dtype = device, torch.float16 if half else torch.float32
         self._tensors: dict[str, torch.Tensor] = {}
         self._rotary = [self._moved(np.tile(table.T, 2)[:, None]) for table in rotary_tables(self._shape)]
-        self.depth = self._shape.depth
+        self.depth, self.width = self._shape.depth, self._shape.width
         self.batch_tokens = PIECE_TOKENS * (1 if device == "cpu" else 16)
 
     def _moved(self, array: NDArray[np.float32]) -> torch.Tensor:
@@ -86,7 +86,7 @@ class T5Encoder:
         self._tokeniser = SentencePieceProcessor(model_proto=(folder / "spiece.model").read_bytes(), add_eos=True)
         model = T5EncoderModel.from_pretrained(folder, dtype=torch.float16 if half else torch.float32)
         self._model = model.to(device).eval()
-        self.depth = model.config.num_layers
+        self.depth, self.width = model.config.num_layers, model.config.d_model
 
     @torch.inference_mode()
     def __call__(self, pieces: Sequence[bytes], layers: Sequence[int]) -> list[NDArray[np.float32]]:

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scoring_matrices import ScoringMatrix
 
+from plmdb.checked import frozen, readable, spans
 from plmdb.kernels.dynamic import FORBIDDEN, Query, Rules, score_targets, stripe_query
-from plmdb.kernels.products import aligned_zeros, frozen
+from plmdb.kernels.products import aligned_zeros
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, SPAN_CELLS, TARGET_ONLY, canvas, count_columns, trace_targets
-from plmdb.scoring.hits import spans
 
 Mode = Literal["local", "global"]
 MASKED = ord("@")  # the letter before A; it pairs with nothing
@@ -106,11 +106,12 @@ class Aligner:
 
     def _arguments(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> tuple[Any, ...]:
         starts, lengths = np.array(starts, np.int64), np.array(lengths, np.int64)
-        if len(starts) and (starts.min() < 0 or lengths.min() < 1 or (starts + lengths).max() > len(targets.letters)):
-            raise ValueError("a target lies outside the residues")
+        if len(starts) and lengths.min() < 1:
+            raise ValueError("a target is empty")
+        letters, codes = readable(starts, starts + lengths, *targets)
         if targets.codes.shape != (len(targets.letters), self.query.codes.shape[1]):
             raise ValueError("the targets' codes do not fit the query's")
-        return self.query, self.rules, frozen(targets.codes), frozen(targets.letters), starts, lengths
+        return self.query, self.rules, codes, letters, starts, lengths
 
     def scores(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
         scores = np.empty(len(starts), np.int64)
@@ -138,5 +139,6 @@ def with_counts(
     rows: NDArray[np.int64], steps: NDArray[np.uint32], query: NDArray[Any], targets: NDArray[Any], starts: NDArray[Any]
 ) -> Traces:
     counts = np.zeros((len(rows), 3), np.int64)
-    count_columns(frozen(query), frozen(targets), np.array(starts, np.int64), rows, steps, counts)
+    (targets,) = readable(starts + rows[:, 3], starts + rows[:, 4], targets)
+    count_columns(frozen(query), targets, np.array(starts, np.int64), rows, steps, counts)
     return Traces._make([*rows.T, *counts.T, steps])

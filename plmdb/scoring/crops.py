@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.checked import spans
 from plmdb.scoring.alignment import Residues, Scoring
-from plmdb.scoring.hits import spans
 from plmdb.scoring.neighbours import Vectors
 
 CROP = 160
@@ -37,7 +37,7 @@ def crop_scores(
     rows: NDArray[Any],
     offsets: NDArray[Any],
 ) -> NDArray[np.int64]:
-    lengths, scores = offsets[1:][rows] - offsets[rows], np.zeros(len(rows), np.int64)
+    lengths, scores = offsets[rows + 1] - offsets[rows], np.zeros(len(rows), np.int64)
     own_places, places = _best_windows(query[1], targets[1], rows.astype(np.int64))
     own_starts = _crop_starts(own_places, len(query[0].letters), window)
     starts = offsets[rows] + _crop_starts(places, lengths, window)

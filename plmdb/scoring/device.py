@@ -46,9 +46,8 @@ class Device:
         scores = torch.zeros((len(queries.offsets) - 1, 0), device=self.name)
         rows, room = scores.long(), self.elements // max(len(queries.values), queries.values.shape[1] // 8)
         while start < stop:
-            end = int(
-                np.clip(targets.offsets.searchsorted(targets.offsets[start] + room, "right") - 1, start + 1, stop)
-            )
+            offsets = targets.offsets[start : stop + 1]
+            end = start + max(int(offsets.searchsorted(offsets[0] + room, "right")) - 1, 1)
             scores = torch.cat([scores, self._best_pairs(queries, targets.part(start, end))], dim=1)
             rows = torch.cat([rows, torch.arange(start, end, device=self.name).expand(len(rows), -1)], dim=1)
             best = scores.argsort(dim=1, descending=True, stable=True)[:, :count]  # stable: ties go to the lower row

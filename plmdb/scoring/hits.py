@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.checked import spans
+
 Columns = dict[str, NDArray[Any]]
 
 COLUMN_TYPES = {
@@ -28,12 +30,8 @@ COLUMN_TYPES = {
     "steps": np.uint32,  # the backtraces back to back: step_count values for each hit
 }
 PAIR_COLUMNS = ("target", "prefilter_score", "similarity", "tm_score")
-
-
-def spans(starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int64]:
-    """The ranges that begin at `starts`, joined."""
-    lengths = np.asarray(lengths, np.int64)
-    return np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+_POSITIONS = ("query_start", "query_end", "target_start", "target_end")
+ALIGNED_COLUMNS = ("target", "bits", "evalue", *_POSITIONS, "pairs", "identities", "gap_opens")
 
 
 def take(columns: Columns, rows: NDArray[Any] | slice) -> Columns:
@@ -43,6 +41,18 @@ def take(columns: Columns, rows: NDArray[Any] | slice) -> Columns:
         counts = columns["step_count"]
         taken["steps"] = columns["steps"][spans((counts.cumsum() - counts)[rows], counts[rows])]
     return taken
+
+
+def backtraces_fit(columns: Columns, query_lengths: Any, target_lengths: Any) -> bool:
+    """Whether each backtrace leads from its start to its end, within the two proteins."""
+    steps, counts = columns["steps"], columns["step_count"]
+    slots = 4 * np.repeat(np.arange(len(counts)), counts) + (steps & 3)
+    pairs, *alone, unknown = np.bincount(slots, steps >> 2, 4 * len(counts)).reshape(-1, 4).T
+    fits = (unknown == 0) & (pairs == columns.get("pairs", pairs))
+    for side, own, lengths in zip(("query", "target"), alone, (query_lengths, target_lengths), strict=True):
+        start, end = columns[f"{side}_start"], columns[f"{side}_end"]
+        fits &= (start >= 0) & (end <= lengths) & (start + pairs + own == end)
+    return bool(fits.all())
 
 
 def concatenate(parts: Sequence[Columns]) -> Columns:

@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.neighbours import LOWEST, compare, lay_out, scan
-from plmdb.kernels.products import SIGNED_LIMIT, frozen
+from plmdb.checked import frozen, readable
+from plmdb.kernels.neighbours import LOWEST, Lanes, compare, lay_out, scan
+from plmdb.kernels.products import SIGNED_LIMIT
 from plmdb.kernels.simd import LANES
+from plmdb.parallel import chunks
 
 Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]  # targets and their scores
 
@@ -47,36 +49,49 @@ class Vectors(NamedTuple):
         return self.values[at] * self.scales[at][..., None]
 
 
-def best_of(parts: Sequence[Neighbours], count: int) -> Neighbours:
-    """The best `count` distinct targets; of equal scores, the lower row comes first."""
+def best_of(parts: Sequence[Neighbours], count: int, distinct: bool = True) -> Neighbours:
+    """The best `count` targets, each once; of equal scores, the lower row first. `distinct`: no part repeats one."""
     targets, scores = (np.concatenate(column) for column in zip(*parts, strict=True))
     order = np.lexsort((targets, -scores))
-    if len(parts) > 1:
+    if len(parts) > 1 or not distinct:
         order = order[np.sort(np.unique(targets[order], return_index=True)[1])]
     return targets[order[:count]], scores[order[:count]]
 
 
+def _scan(lanes: Lanes, heap_of: NDArray[np.int64], targets: Vectors, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each heap's targets and scores."""
+    scores, found = np.full((heap_of[-1] + 1, count), LOWEST), np.zeros((heap_of[-1] + 1, count), np.int64)
+    floors = np.full(len(heap_of), LOWEST)
+    scan(lanes, heap_of, frozen(targets.values), frozen(targets.scales), targets.offsets, floors, scores, found)
+    return found, scores
+
+
 def nearest(queries: Vectors, targets: Vectors, start: int, stop: int, count: int) -> list[Neighbours]:
     """For each query, its `count` best targets among the rows start..stop."""
-    count, targets = min(count, stop - start), targets.part(start, stop)
-    lanes = lay_out(queries.values, queries.scales)
+    count, lanes = min(count, stop - start), lay_out(queries.values, queries.scales)
     places = np.arange(len(lanes.scales))
     owners = queries.offsets[:-1].searchsorted(places, "right") - 1
     heap_of = np.cumsum((places % LANES == 0) | (np.diff(owners, prepend=0) != 0)) - 1
-    scores, found = np.full((heap_of[-1] + 1, count), LOWEST), np.zeros((heap_of[-1] + 1, count), np.int64)
-    floors = np.full(len(places), LOWEST)
-    scan(lanes, heap_of, frozen(targets.values), frozen(targets.scales), targets.offsets, floors, scores, found)
+    found, scores = _scan(lanes, heap_of, targets.part(start, stop), count)
     return [
         best_of([(found[heap] + start, scores[heap]) for heap in range(first, last + 1)], count)
         for first, last in zip(heap_of[queries.offsets[:-1]], heap_of[queries.offsets[1:] - 1], strict=True)
     ]
 
 
+def nearest_rows(queries: Vectors, targets: Vectors, count: int) -> NDArray[np.int64]:
+    """For each single vector of the queries, its `count` best targets, in no order."""
+    found = []
+    for rows in chunks(range(len(queries.values)), 1024):  # their lanes stay in the cache
+        lanes = lay_out(queries.values[rows.start : rows.stop], queries.scales[rows.start : rows.stop])
+        found.append(_scan(lanes, np.arange(len(lanes.scales)), targets, count)[0][: len(rows)])
+    return np.concatenate(found)
+
+
 def pair_scores(query: Vectors, targets: Vectors, rows: NDArray[Any]) -> NDArray[np.float32]:
     """For one query and each row, the score of the whole proteins and that of the best pair."""
-    starts, stops = targets.offsets[rows], targets.offsets[1:][rows]
-    if len(rows) and (starts.min() < 0 or stops.max() > min(len(targets.values), len(targets.scales))):
-        raise ValueError("offsets lie outside their vectors")
+    starts, stops = targets.offsets[rows], targets.offsets[rows + 1]
+    values, scales = readable(starts, stops, targets.values, targets.scales)
     out = np.empty((len(rows), 2), np.float32)
-    compare(lay_out(query.values, query.scales), frozen(targets.values), frozen(targets.scales), starts, stops, out)
+    compare(lay_out(query.values, query.scales), values, scales, starts, stops, out)
     return out

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.products import frozen
+from plmdb.checked import frozen, readable
 from plmdb.kernels.seeds import SEGMENT_COST, Words, index_words, match_words
 from plmdb.scoring.alignment import blosum62
 from plmdb.scoring.neighbours import Neighbours, best_of
@@ -17,11 +17,17 @@ _CELLS_AT_ONCE = 2**20
 
 
 @cache
-def _tables() -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+def letter_groups() -> NDArray[np.int64]:
+    """From 1; 0 for a letter that matches nothing."""
     groups = np.zeros(256, np.int64)
     for number, letters in enumerate(_GROUPS, 1):
         groups[list(letters.encode())] = number
-    return groups, np.pad(blosum62(), (0, 32 - len(blosum62())))
+    return groups
+
+
+@cache
+def _tables() -> tuple[NDArray[np.int64], NDArray[np.int32]]:
+    return letter_groups(), np.pad(blosum62(), (0, 32 - len(blosum62())))
 
 
 class SeedMatcher:
@@ -39,11 +45,9 @@ class SeedMatcher:
 
     def scores(self, targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int32]:
         """[target, query]"""
-        if len(starts) and (starts.min() < 0 or (starts + lengths).max() > len(targets)):
-            raise ValueError("a target lies outside the residues")
         out = np.zeros((len(starts), len(self._table.offsets) - 1), np.int32)
         self._table.reached[:] = 0
-        match_words(self._table, frozen(targets), np.array(starts), np.array(lengths), out)
+        match_words(self._table, *readable(starts, starts + lengths, targets), np.array(starts), np.array(lengths), out)
         return out
 
     def best(

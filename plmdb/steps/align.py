@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.db.embeddings import PREFIX
+from plmdb.db.layer import layer_names
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.parallel import ordered_map, runs
 from plmdb.scoring.alignment import BLOSUM62, MASKED, Residues, Traces
 from plmdb.scoring.hits import Columns, Hits, concatenate, take
 from plmdb.scoring.significance import bits
+from plmdb.steps.candidates import Work, on_candidates
+from plmdb.steps.embed import usual_representation
 from plmdb.steps.plmalign import plmalign_hits
 from plmdb.steps.reporting import pair_columns, passes_filters, trace_columns
 from plmdb.steps.scorers import BlosumScorer, CodeScorer, Probe, Scorer, Verdict
@@ -34,7 +38,7 @@ class QueryAligner:
         self._log_cutoff = math.log(self._options.evalue) if self._options.evalue else -math.inf
 
     def _significance(self, probe: Probe, log_evalues: NDArray[np.float64]) -> Columns:
-        scores = bits(log_evalues, len(probe.residues.letters), len(self._targets.residues))
+        scores = bits(log_evalues, len(probe.residues.letters), self.sides.target.size[0])
         return {"evalue": np.exp(log_evalues), "bits": scores}
 
     def _traced(self, probe: Probe, rows: NDArray[Any], by_letters: NDArray[np.bool_]) -> Columns:
@@ -124,7 +128,11 @@ def scoring_name(sides: Sides) -> str:
         raise UsageError("--alt-ali needs local alignment with --scoring codes or blosum62")
     if options.scoring in ("blosum62", "plmalign"):
         return options.scoring
-    recipe = (sides if sides.target.chosen else sides.embedded()).recipe
+    database = sides.target.sequences.layer.database
+    if not sides.target.chosen and (layer_names(database, PREFIX) or usual_representation(options) != "calibrated"):
+        sides.embedded()
+    sides.embed_query_for_candidates()
+    recipe = (sides.coded_query or sides.target).embedding.recipe
     if options.scoring == "codes" and not recipe.calibration_file:
         raise PlmdbError(
             f"--scoring codes needs a calibrated embedding, and {recipe} is not one; use --scoring blosum62"
@@ -132,7 +140,7 @@ def scoring_name(sides: Sides) -> str:
     return "codes" if recipe.calibration_file else "blosum62"
 
 
-def each_query(sides: Sides, batches: Iterable[Hits], work: Callable[[int, Columns], Columns]) -> Iterator[Hits]:
+def each_query(sides: Sides, batches: Iterable[Hits], work: Work) -> Iterator[Hits]:
     """Apply `work` on all threads, in jobs of about equal alignment cost."""
 
     def jobs() -> Iterator[list[tuple[int, Columns]]]:
@@ -148,14 +156,21 @@ def each_query(sides: Sides, batches: Iterable[Hits], work: Callable[[int, Colum
     return ordered_map(lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), sides.options.threads)
 
 
-def query_aligner(sides: Sides) -> QueryAligner:
-    return QueryAligner(
-        sides, CodeScorer(sides, sides.options.evalue) if scoring_name(sides) == "codes" else BlosumScorer(sides)
-    )
+def aligning(sides: Sides, batches: Iterable[Hits], worker: Callable[[Sides], Work]) -> Iterator[Hits]:
+    """`each_query` for work that needs the candidates' codes. `worker` gets sides that have them."""
+    if not sides.coded_query:
+        return each_query(sides, batches, worker(sides))
+    return (hits for group in on_candidates(sides, batches, worker) for hits in each_query(sides, *group))
+
+
+def query_aligner(sides: Sides, scoring: str) -> QueryAligner:
+    return QueryAligner(sides, CodeScorer(sides, sides.options.evalue) if scoring == "codes" else BlosumScorer(sides))
 
 
 def align_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
-    if scoring_name(sides) == "plmalign":
+    scoring = scoring_name(sides)
+    if scoring == "plmalign":
         return plmalign_hits(sides, batches)
-    aligner = query_aligner(sides)
-    return each_query(sides, map(aligner.scored_on_device, batches) if sides.device else batches, aligner)
+    if sides.device and not sides.coded_query:
+        batches = map(query_aligner(sides, scoring).scored_on_device, batches)
+    return aligning(sides, batches, lambda own: query_aligner(own, scoring))

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.db import domains
-from plmdb.db.embeddings import Embedding
+from plmdb.db.embeddings import Detail, Embedding
 from plmdb.db.layer import StrPath, fingerprint, is_current
 from plmdb.db.sequences import Sequences, writing_sequences
-from plmdb.db.writer import draft_layer
+from plmdb.db.writer import commit, draft_layer
 from plmdb.errors import PlmdbError
 from plmdb.exchange.identifiers import match_ids, some_of
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.options import Options
 from plmdb.scoring.domains import Domain
-from plmdb.steps.embed import write_embedding
+from plmdb.steps.embedding_layer import write_embedding
 
 log = logging.getLogger(__name__)
 
@@ -88,8 +88,11 @@ def _copy_domains(parts: Sequence[Part], made: Sequences) -> None:
             yield [found.get((made.id(row), made.digests[row]), []) for row in batch]
 
     with draft_layer(made.layer.database, domains.NAME) as draft:
-        domains.write_domains(draft, batches())
-        draft.commit(identity, sequences=made.layer.fingerprint, sources=[])
+        writer = domains.DomainWriter(draft)
+        for batch in batches():
+            writer.add(batch)
+        writer.finish()
+        commit(draft, identity, sequences=made.layer.fingerprint, sources=[])
 
 
 def copy_proteins(parts: Sequence[Part], output: StrPath, threads: int | None = None) -> None:
@@ -100,6 +103,6 @@ def copy_proteins(parts: Sequence[Part], output: StrPath, threads: int | None = 
     _copy_domains(parts, made)
     for name in dict.fromkeys(embedding.layer.name for embedding in embeddings):
         first, *_ = own = [embedding for embedding in embeddings if embedding.layer.name == name]
-        precise = all(embedding.suffices("float32", False) for embedding in own)
-        options = Options(precision="float32" if precise else "fast", threads=threads)
-        write_embedding(made, first.recipe, options, keep_residues=all(e.has_residue_states for e in own), others=own)
+        precisions, codes, states = zip(*(embedding.detail for embedding in own), strict=True)
+        detail = Detail("fast" if "fast" in precisions else "float32", all(codes), all(states))
+        write_embedding(made, first.recipe, detail, Options(precision=detail.precision, threads=threads), own)

@@ -12,11 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.errors import PlmdbError
+from plmdb.parallel import chunks
 from plmdb.scoring.alignment import Residues
 from plmdb.scoring.hits import Columns, Hits
-from plmdb.scoring.neighbours import nearest
+from plmdb.scoring.neighbours import Neighbours, Vectors, best_of, nearest
 from plmdb.scoring.profiles import member_weights, profile_codes, profile_vectors
-from plmdb.steps.align import QueryAligner, each_query, scoring_name
+from plmdb.steps.align import QueryAligner, aligning, scoring_name
+from plmdb.steps.candidates import Work
 from plmdb.steps.scorers import CodeScorer, Probe, Verdict
 from plmdb.steps.sides import Sides
 
@@ -46,13 +48,17 @@ def _profile(sides: Sides, scorer: CodeScorer, query: Probe, members: NDArray[An
     )
 
 
-def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
-    if scoring_name(sides) != "codes":
-        raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
+def _iterator(sides: Sides) -> Work:
     options, scorer = sides.options, CodeScorer(sides, max(sides.options.evalue, _CONFIDENT))
     aligner, vectors, count = QueryAligner(sides, scorer), sides.target.embedding.vectors, len(sides.target.sequences)
     # A last profile of doubtful hits improves the order of weak ones. It cannot make any hit confident.
     cutoffs = [_CONFIDENT] * (options.num_iterations - 1) + [_DOUBTFUL] * (options.evalue > _CONFIDENT)
+
+    def neighbours(profile: Vectors) -> list[Neighbours]:
+        if index := sides.target.index:
+            return index.nearest(profile, vectors, options.max_seqs, options.probes)
+        parts = [nearest(profile, vectors, rows.start, rows.stop, options.max_seqs)[0] for rows in chunks(range(count))]
+        return [best_of(parts, options.max_seqs)]
 
     def iterate(row: int, columns: Columns) -> Columns:
         probe = query = scorer.probe(row)
@@ -69,7 +75,7 @@ def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
             members, profile = chosen, _profile(sides, scorer, query, rows[chosen])
             assert profile.vectors
             if options.candidates in ("both", "vectors"):
-                new = np.setdiff1d(nearest(profile.vectors, vectors, 0, count, options.max_seqs)[0][0], rows)
+                new = np.setdiff1d(neighbours(profile.vectors)[0][0], rows)
                 rows, log_evalues = np.r_[rows, new], np.r_[log_evalues, np.full(len(new), np.inf)]
                 by_letters = np.r_[by_letters, np.zeros(len(new), bool)]
             found = scorer.verdict(profile, rows).log_evalues
@@ -81,4 +87,10 @@ def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
             log_evalues = np.minimum(log_evalues, found)
         return aligner.report(probe, {"target": rows}, Verdict(log_evalues, by_letters))
 
-    return each_query(sides, batches, iterate)
+    return iterate
+
+
+def iterated_hits(sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
+    if scoring_name(sides) != "codes":
+        raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
+    return aligning(sides, batches, _iterator)

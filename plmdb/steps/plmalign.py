@@ -54,7 +54,7 @@ class _ResidueStates:
 
     def prepare(self, sequences: Sequences, rows: NDArray[Any]) -> None:
         if sequences not in self._stored:
-            present = [e for e in Embedding.all_of(sequences.layer.database) if e.has_residue_states]
+            present = [e for e in Embedding.all_of(sequences.layer.database) if e.detail.residue_states]
             fitting = (e for e in present if e.belongs_to(sequences) and e.recipe.agrees_with(self._recipe))
             self._stored[sequences] = next(fitting, None)
         if self._stored[sequences]:

@@ -16,7 +16,7 @@ from plmdb.scoring.hits import Columns, Hits, take
 from plmdb.steps.sides import Sides
 
 _PAPER_SHORTCUT = 0.995
-_TARGET_BLOCK = 8192
+_TARGET_BLOCK = 2048
 
 
 def _find_predictor(sides: Sides) -> Predictor | None:

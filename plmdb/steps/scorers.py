@@ -85,9 +85,7 @@ class BlosumScorer:
         return self._log_evalues(probe, score)
 
     def _log_evalues(self, probe: Probe, scores: NDArray[Any]) -> LogEvalues:
-        return karlin_altschul(
-            scores, len(probe.residues.letters), len(self.targets.letters), len(self._sides.target.sequences)
-        )
+        return karlin_altschul(scores, len(probe.residues.letters), *self._sides.target.size)
 
 
 class CodeScorer:
@@ -98,7 +96,7 @@ class CodeScorer:
         self._sides, self._calibration, self.targets = sides, sides.recipe.calibration, sides.target.coded
         self.scoring, self.queries = self._calibration.heads.scoring, sides.query.coded
         self.path_scoring = replace(self.scoring, shift=self.scoring.shift + round(_PATH_SHIFT * self.unit))
-        _, proteins = self._size = len(self.targets.letters), len(sides.target.sequences)
+        _, proteins = self._size = sides.target.size
         self._log_crop_cutoff = math.log(max(evalue, 1e-6 * proteins) * _CROP_SLACK)
         self._floor = self._calibration.significance.floor(math.log(max(evalue, 1e-300) / proteins))
 
@@ -121,7 +119,7 @@ class CodeScorer:
         sides = (probe.traits, target.traits(rows))
         around = context(*(side._replace(length=np.minimum(side.length, longest)) for side in sides))
         log_odds = significance.pair_model(evidence(scores / self.unit, vector_scores), around) + bonus
-        return significance.tail(log_odds) + math.log(len(target.sequences))
+        return significance.tail(log_odds) + math.log(self._size[1])
 
     def _crop_log_evalues(self, probe: Probe, rows: NDArray[Any], vector_scores: Any) -> LogEvalues:
         """As if the crops were whole proteins."""
@@ -135,8 +133,8 @@ class CodeScorer:
         """Pairs whose vectors or crops leave no hope of a reported E-value are not aligned, and get an infinite one."""
         assert probe.vectors
         query, target, shares_clan = self._sides.query, self._sides.target, np.zeros(len(rows), bool)
-        if query.domains and target.domains and self._sides.options.candidates != "vectors":
-            shares_clan = target.domains.share_a_clan(query.domains[probe.row], rows)
+        if query.domains and self._sides.options.candidates != "vectors":
+            shares_clan = target.shares_clan(query.domains[probe.row], rows)
         vector_scores = pair_scores(probe.vectors, target.embedding.vectors, rows)
         sequences = target.sequences
         starts, lengths, letters = sequences.offsets[rows], sequences.lengths(rows), probe.residues.letters
@@ -146,7 +144,7 @@ class CodeScorer:
         exempt = (seeds[:, 0] >= SEEDED + 3 * np.log(cells / CROP**2).clip(0)) | self._sides.identical(probe.row, rows)
         is_hopeful = vector_scores[:, 1] >= self._floor
         large = np.flatnonzero(is_hopeful & ~exempt & ~shares_clan & (cells > 3 * CROP**2))
-        if len(large) and self._log_crop_cutoff < math.log(len(sequences) / 10):
+        if len(large) and self._log_crop_cutoff < math.log(self._size[1] / 10):
             is_hopeful[large] = (
                 self._crop_log_evalues(probe, rows[large], vector_scores[large]) <= self._log_crop_cutoff
             )

@@ -31,7 +31,7 @@ def check_before_embedding(options: Options) -> None:
 
 
 def with_progress(description: str, sides: Sides, batches: Iterable[Hits]) -> Iterator[Hits]:
-    with progress(description, len(sides.query.sequences), "queries") as bar:
+    with progress(description, len(sides.rows), "queries") as bar:
         for hits in batches:
             bar.update(len(hits.counts))
             yield hits

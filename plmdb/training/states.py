@@ -45,9 +45,7 @@ class StateCache:
 
         with ExitStack() as stack, progress("Embedding", sum(lengths), "residues") as bar:
             files = [stack.enter_context(write_bytes(path)) for path in paths]
-            for i, arrays in enumerate(
-                embed_each(self.encoder, needed, proteins.__getitem__, lengths, reduce, self.threads)
-            ):
+            for i, arrays in enumerate(embed_each(self.encoder, needed, proteins, sum(lengths), reduce, self.threads)):
                 for place, (file, array) in enumerate(zip(files, arrays, strict=True)):
                     if i == 0:
                         shape = (sum(lengths) if place < len(layers) else len(proteins), array.shape[1])
