@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 from benchmarks.common import read_proteins, write_proteins
 from plmdb.db.sequences import Sequences
 from plmdb.exchange.identifiers import short_id
-from plmdb.exchange.mmseqs import GENERIC, MmseqsDatabase, write_mmseqs
+from plmdb.exchange.mmseqs import ALIGNMENT, GENERIC, MmseqsDatabase, write_mmseqs
+from plmdb.exchange.mmseqs import PROTEINS as PROTEIN_KIND
 
 PROTEINS = read_proteins(EXAMPLES / "query.fasta") | read_proteins(EXAMPLES / "target.fasta")
 PROTEINS = {name: own.translate(bytes.maketrans(b"BJOUZ", b"XXXXX")) for name, own in PROTEINS.items()}
@@ -81,6 +82,32 @@ def test_entries_read_back(entries):
     write_mmseqs("db", GENERIC, entries.items())
     database = MmseqsDatabase("db")
     assert {key: database.get(key) for key in database.keys} == entries
+
+
+@given(
+    st.sampled_from(["db", "db.index", "db.dbtype", "db_h", "db_h.index", "hits", "hits.index"]),
+    st.lists(
+        st.tuples(
+            st.integers(0, 99),
+            st.integers(0, 2),
+            st.sampled_from([b"", b"9", b"9" * 22, b"-", b"\t", b"\n", b"\0", b"\x80", b"M"]),
+        ),
+        max_size=3,
+    ),
+)
+def test_any_changed_database_reads_or_gives_a_clear_error(cli, name, edits):
+    write_mmseqs("db", PROTEIN_KIND, [(3, b"MKVLE\n"), (7, b"MKLE\n")])
+    write_mmseqs("db_h", GENERIC, [(3, b"a x\n"), (7, b"b\n")])
+    write_mmseqs("hits", ALIGNMENT, [(3, b"7\t9\t0.8\t1E-2\t0\t4\t5\t0\t3\t4\t2M1I2M\n"), (7, b"")])
+    content = bytearray(Path(name).read_bytes())
+    for place, removed, added in edits:
+        content[place % (len(content) + 1) : place % (len(content) + 1) + removed] = added
+    Path(name).write_bytes(content)
+    status = cli.run("createdb", "db", "DB") or cli.run(
+        "convertalis", "DB", "DB", "hits", "-", "--format-output", "qaln,taln"
+    )
+    assert status == 0 or cli.err.splitlines()[-1].startswith("plmdb: error: ")
+    assert edits or cli.out == "MKVLE\tMK-LE\n"
 
 
 def test_their_prefilter_and_clusters_go_into_our_steps(cli, imported):

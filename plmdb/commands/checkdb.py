@@ -2,12 +2,15 @@ import logging
 
 from plmdb.db.kinds import open_all
 from plmdb.db.layer import StrPath
+from plmdb.db.sequences import Sequences
 
 log = logging.getLogger(__name__)
 
 
 def checkdb(database: StrPath) -> None:
     """Verify every checksum of a database or a result, and that its values are possible."""
-    for layer, _ in open_all(database):
+    for layer, opened in open_all(database):
         layer.verify()
+        if isinstance(opened, Sequences):
+            opened.header(0)  # has the LMDB file walked
         log.info("%s: %s is intact", database, layer.name)

@@ -59,3 +59,11 @@ def keep_candidates(database: Path, recipe: Recipe, precision: Precision, protei
         for lower in merged:
             if lower.layer.name != name:
                 remove_layer(database, lower.layer.name)
+
+
+def remove_candidates(database: Path, whole: Embedding) -> None:
+    """Those that this embedding of the whole database makes redundant."""
+    for kept in all_candidates(database):
+        if kept.recipe.agrees_with(whole.recipe) and whole.suffices(kept.detail):
+            with locked(database, _stem(kept.recipe, kept.detail.precision), wait=True):
+                remove_layer(database, kept.layer.name)

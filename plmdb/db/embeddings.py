@@ -141,7 +141,8 @@ class Embedding:
     @classmethod
     def in_memory(cls, proteins: Sequence[Arrays], recipe: Recipe) -> "Embedding":
         arrays = {name: joined([protein[name] for protein in proteins]) for name in proteins[0]}
-        arrays["vector_offsets"] = offsets_of(protein.get("vectors", ()) for protein in proteins)
+        for name in ("codes", "vectors"):
+            arrays[str(_DIVIDED_BY[name])] = offsets_of(protein.get(name, ()) for protein in proteins)
         return cls(Layer.in_memory(arrays), recipe)
 
     @classmethod

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from plmdb.db import rules
 from plmdb.db.draft import Draft
 from plmdb.db.layer import Layer, StrPath, fingerprint, is_current, manifest_path, open_layer
-from plmdb.db.lookup import HEADER_BLOCK, LONGEST_KEY, ROW, Lookup, header_key, id_key
+from plmdb.db.lookup import FILE, HEADER_BLOCK, LONGEST_KEY, ROW, Lookup, header_key, id_key, note_as_sound
 from plmdb.db.writer import check_disk, commit, draft_layer
 from plmdb.errors import PlmdbError
 from plmdb.parallel import chunks
@@ -155,7 +155,7 @@ class SequenceWriter:
 
     def __init__(self, draft: Draft, notes: Counter[str]) -> None:
         self._draft, self._notes = draft, notes
-        path = str(draft.folder / "lookup.lmdb")
+        path = str(draft.folder / FILE)
         self._environment = lmdb.open(path, subdir=False, lock=False, sync=False, map_size=2**38, mode=0o666)
         self._waiting_headers: list[bytes] = []
         self._header_blocks = 0
@@ -237,7 +237,8 @@ class SequenceWriter:
         """Does nothing if the same layer is there already."""
         self._flush_headers(len(self._waiting_headers))
         self.close()
-        self._draft.adopt("lookup.lmdb")
+        self._draft.adopt(FILE)
+        status = (self._draft.folder / FILE).stat()
         append_digest_order(self._draft)
         content = self._draft.checksum("digests")
         names = [self._draft.checksum(name) for name in ("ids", "keys") if name in self._draft]
@@ -245,6 +246,7 @@ class SequenceWriter:
         sources = [source | {"name": source["name"].rpartition("/")[2]} for source in self._sources]
         if not is_current(self._draft.database, NAME, identity):
             commit(self._draft, identity, content=content, sources=sources)
+            note_as_sound(status)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import itertools
 import json
 import logging
-import os
 import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -11,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from platformdirs import user_cache_path
 
+from plmdb.cache import cache_path
 from plmdb.db.writer import sync
 from plmdb.errors import PlmdbError
 from plmdb.kernels.linear import Linear, pack_linear
@@ -73,7 +72,7 @@ def input_tables(checkpoint: EsmCheckpoint) -> Tables:
 
 
 def cache_folder(weights: str) -> Path:
-    return Path(os.environ.get("PLMDB_CACHE") or user_cache_path("plmdb"), f"weights-{_PACKING}-{weights}")
+    return cache_path(f"weights-{_PACKING}-{weights}")
 
 
 def pack(checkpoint: EsmCheckpoint, weights: str) -> None:

@@ -51,7 +51,8 @@ class _Candidates:
     def _open_donors(self) -> None:
         database = self._targets.layer.database
         kept = kept_candidates(database, self._recipe, self._detail.precision)
-        present = [*kept, *Embedding.readable(database), self._query.embedding, *self._sides.spares]
+        present = [*kept, *Embedding.readable(database), *self._sides.spares]
+        present += [self._query.embedding] * ("digests" in self._query.embedding.layer.arrays)  # a Searcher's has none
         self._donors = usable_donors(present, self._recipe, self._detail)
 
     def prepare(self, rows: NDArray[Any]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from plmdb.db.candidates import all_candidates
+from plmdb.db.candidates import all_candidates, remove_candidates
 from plmdb.db.draft import Draft
 from plmdb.db.embeddings import Arrays, Detail, Embedding, EmbeddingWriter, Recipe, find_lenders
 from plmdb.db.layer import Layer, fingerprint, open_layer
@@ -138,4 +138,8 @@ def write_embedding(
     job = _EmbeddingJob(
         database, name, fingerprint(made_from, detail), sequences, options, recipe, detail, donors, imported
     )
-    return Embedding.of(open_layer(sequences.layer.database, name)) if jobs.run(job) else None
+    if not jobs.run(job):
+        return None
+    written = Embedding.of(open_layer(sequences.layer.database, name))
+    remove_candidates(database, written)
+    return written

@@ -213,7 +213,11 @@ class Sides:
         """How align embeds the candidates, or None if the sides' own layers are what it uses."""
         options, chosen, database = self.options, self.target.chosen, self.target.sequences.layer.database
         model = find_model(options.align_model) if options.align_model else None
-        if chosen and chosen.detail.codes and (not model or model.same_as(chosen.recipe.model)):
+        if (
+            chosen
+            and chosen.detail.codes
+            and (not model or (model.same_as(chosen.recipe.model) and chosen.recipe.calibration_file))
+        ):
             return None if self.query.embedding.detail.codes else chosen.recipe
         model = model or find_model((not chosen and options.model) or DEFAULT_MODEL)
         # What was embedded before keeps its calibration.
