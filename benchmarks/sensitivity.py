@@ -185,10 +185,10 @@ def _debian_sample(work):
 
 def close_homologs(work):
     """The share of MMseqs2's top five hits below E = 1e-10 that are reported."""
-    return _sure_hits_found(work, *_debian_sample(work))
+    return sure_hits_found(work, *_debian_sample(work))
 
 
-def _sure_hits_found(work, query, target, table, **options):
+def sure_hits_found(work, query, target, table, **options):
     sure = _table(table, "query,target,evalue").groupby("query").head(5).query("evalue < 1e-10")
     for max_seqs in (300, 20):
         hits = _hits(
@@ -204,11 +204,16 @@ def _sure_hits_found(work, query, target, table, **options):
         }
 
 
-def all_close_homologs(work):
-    """The same on all of Debian's 500 against 20,000, with the 8M model."""
+def mmseqs_on_debian(work):
     fastas, table = [DEBIAN / name for name in ("QUERY.fasta.gz", "DB.fasta.gz")], work.folder / "debian-all.m8"
     mmseqs("easy-search", *fastas, table, work.folder / "mmseqs", "-s", 7.5, "--format-output", "query,target,evalue")
-    return _sure_hits_found(work, *(work.database(fasta, "esm2-8m") for fasta in fastas), table, model="esm2-8m")
+    return table
+
+
+def all_close_homologs(work):
+    """The same on all of Debian's 500 against 20,000, with the 8M model."""
+    databases = (work.database(DEBIAN / name, "esm2-8m") for name in ("QUERY.fasta.gz", "DB.fasta.gz"))
+    return sure_hits_found(work, *databases, mmseqs_on_debian(work), model="esm2-8m")
 
 
 def shortcuts(work):

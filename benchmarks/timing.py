@@ -1,11 +1,13 @@
 """Clocks, and this machine's limits."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
 from functools import cache
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -84,3 +86,15 @@ def bandwidth_limit():
 
 def held_to_avx2():
     return os.environ | {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+
+
+def command(*words):
+    """Seconds and own memory of one of our commands. Mapped files are the system's cache, and do not count."""
+    started, peak = time.perf_counter(), 0
+    with subprocess.Popen([sys.executable, "-m", "plmdb", *map(str, words), "-v", "1"]) as child:
+        while child.poll() is None:
+            status = Path(f"/proc/{child.pid}/status").read_text()
+            peak = max(peak, sum(map(int, re.findall(r"Rss(?:Anon|Shmem):\s+(\d+)", status))))
+            time.sleep(0.005)
+    assert child.returncode == 0, words
+    return {"seconds": round(time.perf_counter() - started, 2), "own_mb": peak >> 10}

@@ -56,7 +56,7 @@ def joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
     return spooled(parts, parts[0].dtype, None, *parts[0].shape[1:])
 
 
-def sorted_records(parts: Iterable[list[Any]], types: list[str], folder: Path) -> Iterator[list[NDArray[Any]]]:
+def sorted_records(parts: Iterable[list[Any]], types: list[str], folder: Path | None) -> Iterator[list[NDArray[Any]]]:
     """Sort columns by the first, then the second and so on, and give them back in pieces. None may be negative."""
     fields = np.dtype([(str(i), np.dtype(own).newbyteorder(">")) for i, own in enumerate(types)])  # compare as bytes
     records = spooled((np.rec.fromarrays(columns, dtype=fields) for columns in parts), fields, folder)

@@ -124,6 +124,16 @@ def test_damage_to_unfinished_work_is_noticed(cli, restart, name, is_cut):
     assert contents() == expected
 
 
+def test_a_mistaken_rerun_spares_the_unfinished_work(cli, restart):
+    expected = interrupt(command := f"embeddb plain --model {MODEL}", 0.6)
+    assert forked(f"{command} --no-codes", stop_at=lines_run() // 2, fault=signal.SIGINT) == 130
+    assert len(list(Path("plain").glob(".*.draft"))) == 2
+    cli(*command.split())
+    assert "continuing after" in cli.err
+    assert contents() == expected
+    assert not list(Path("plain").glob(".*"))
+
+
 def test_rmdb_removes_unfinished_work(cli, restart):
     interrupt("search T T new", 0.6)
     cli("rmdb", "new")
@@ -149,8 +159,8 @@ def test_a_reader_outlives_the_layer_that_it_opened(cli, restart):
 def test_links_in_someone_elses_database_are_not_followed(cli, restart):
     Path("mine").mkdir()
     Path("mine/thesis").write_text("years of work")
-    for name, target in (("draft", "../mine"), ("lock", "../mine/thesis")):
-        (link := Path(f"plain/.embedding-{MODEL}.{name}")).symlink_to(target)
-        assert link.name in cli.error("embeddb", "plain", "--model", MODEL)
+    for name, target in (("once.draft", "../mine"), ("lock", "../mine/thesis")):
+        (link := Path(f"plain/.domains.{name}")).symlink_to(target)
+        assert link.name in cli.error("pfamannotate", "plain", "--from", "domains.tsv")
         assert Path("mine/thesis").read_text() == "years of work"
         link.unlink()

@@ -68,6 +68,7 @@ def test_memory_does_not_grow_with_the_database(cli, monkeypatch):
         monkeypatch.setattr(f"plmdb.{name}", value)
     monkeypatch.setattr("plmdb.commands.pfamannotate._DOMAINS_PER_BATCH", 256)
     monkeypatch.setattr("plmdb.db.draft.CHECKED_WHOLE", 0)
+    monkeypatch.setattr("plmdb.checked.BLOCK", 1024)
     peaks = []
     for count in (10, 10_000, 30_000):
         Path("in.fasta").write_text("".join(f">p{i}\nMKVLE\n" for i in range(count)))

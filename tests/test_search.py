@@ -1,6 +1,8 @@
 """The whole chain through the command line, with real ESM-2 8M weights."""
 
+import os
 import re
+import resource
 import subprocess
 import sys
 from itertools import groupby
@@ -172,6 +174,18 @@ def test_a_tmp_folder_spares_embedding_again(cli):
     assert re.findall(r"Embedding (\d+) proteins", cli.err) == ["1"]
     search(cli, second, first | second, "target", "--precision", "float32")
     assert re.findall(r"Embedding (\d+) proteins", cli.err) == ["2"]
+
+
+def test_a_tmp_folder_may_hold_more_databases_than_files_may_be_open(cli, databases):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 150, limits[1]))
+    try:
+        for length in range(1, 21):
+            Path("one.fasta").write_text(">one\n" + "M" * length)
+            cli("easy-search", "one.fasta", "T", "-", "tmp")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert len(list(Path("tmp").iterdir())) == 20
 
 
 def test_no_hits_is_an_empty_table(cli, databases):

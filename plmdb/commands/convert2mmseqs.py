@@ -16,14 +16,18 @@ def _export_sequences(sequences: Sequences, output: StrPath) -> None:
     if "keys" not in sequences.layer.arrays and not is_current(database, EXPORT_LAYER, identity):
         with draft_layer(database, EXPORT_LAYER) as draft:
             commit(draft, identity)
-    keys = list(enumerate(mmseqs_keys(sequences).tolist()))
-    sources = sequences.source_of(range(len(sequences)))
-    mmseqs.write_mmseqs(f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in keys))
+    keys = mmseqs_keys(sequences)
+    mmseqs.write_mmseqs(
+        f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in enumerate(keys))
+    )
     with replacing(f"{output}.lookup", follow=False) as lookup, lookup.open("wb") as file:
-        file.writelines(b"%d\t%s\t%d\n" % (key, short_id(sequences.id(row)), sources[row]) for row, key in keys)
+        file.writelines(
+            b"%d\t%s\t%d\n" % (key, short_id(sequences.id(row)), sequences.source_of(row))
+            for row, key in enumerate(keys)
+        )
     with replacing(f"{output}.source", follow=False) as source:
         source.write_bytes(to_bytes("".join(f"{i}\t{name}\n" for i, name in enumerate(sequences.source_names))))
-    mmseqs.write_mmseqs(output, mmseqs.PROTEINS, ((key, sequences[row] + b"\n") for row, key in keys))
+    mmseqs.write_mmseqs(output, mmseqs.PROTEINS, ((key, sequences[row] + b"\n") for row, key in enumerate(keys)))
 
 
 def convert2mmseqs(inputs: StrPath | Sequence[StrPath], output: StrPath) -> None:

@@ -52,6 +52,12 @@ def _publish(database: Path, name: str) -> None:
             shutil.rmtree(old, ignore_errors=True)  # NFS keeps files that a reader still maps
 
 
+def _remove_drafts(database: Path, name: str) -> None:
+    """Unfinished work with other inputs or options is kept until now, so that a mistaken command cannot destroy it."""
+    for folder in database.glob(f".{name}.*.draft"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def commit(draft: Draft, identity: str, **facts: Any) -> None:
     """Publish the draft with the fingerprint `identity`, in place of any earlier layer."""
     final = draft.database / f"{draft.name}.{secrets.token_hex(8)}"
@@ -62,6 +68,7 @@ def commit(draft: Draft, identity: str, **facts: Any) -> None:
     sync(draft.folder)
     draft.folder.rename(final)
     _publish(draft.database, draft.name)
+    _remove_drafts(draft.database, draft.name)
 
 
 @contextmanager
@@ -98,7 +105,7 @@ def draft_layer(database: StrPath, name: str, *, resume: str = "", wait: bool = 
     database = Path(database)
     if database.is_file():
         raise PlmdbError(f"{database}: is a file, but plmdb's databases and results are folders; choose another name")
-    is_new, folder = not database.exists(), database / f".{name}.draft"
+    is_new, folder = not database.exists(), database / f".{name}.{resume[:8] or 'once'}.draft"
     database.mkdir(parents=True, exist_ok=True)
     check_writable(database)
     try:
@@ -127,10 +134,11 @@ def remove_layer(database: StrPath, name: str) -> None:
     with draft_layer(database, name):  # takes the lock, and refuses a manifest that is not ours
         manifest_path(database, name).unlink(missing_ok=True)
         _publish(Path(database), name)
+        _remove_drafts(Path(database), name)
 
 
 def drafts(database: StrPath) -> list[str]:
     """The names of the layers that were begun and not finished."""
-    found = {path.stem[1:] for end in ("draft", "lock") for path in Path(database).glob(f".*.{end}")}
+    found = {path.name.split(".")[1] for end in ("draft", "lock") for path in Path(database).glob(f".*.{end}")}
     found |= {path.parent.stem for path in Path(database).glob("*.*/manifest")}
     return sorted(filter(LAYER_NAME.fullmatch, found))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,9 @@ def _domains(annotations: Domains | None, row: int) -> list[Any]:
 def html_report(batches: Iterable[Rows]) -> Iterator[bytes]:
     before, after = Path(__file__).with_name("report.html").read_bytes().split(b"<!--queries-->")
     yield before
+    find = cache(Domains.find)
     for rows in batches:
-        own, theirs = Domains.find(rows.query), Domains.find(rows.target)
+        own, theirs = find(rows.query), find(rows.target)
         targets = iter(rows.hits.columns["target"].tolist())
         for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln")):
             entry = {

@@ -6,13 +6,16 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import zstandard
+from numpy.typing import NDArray
 
 from plmdb.db.layer import StrPath, file_digest, fingerprint
 from plmdb.errors import PlmdbError
 from plmdb.exchange.streams import replacing
+from plmdb.scratch import Spool, sorted_records
 
 PROTEINS, ALIGNMENT, CLUSTERING, PREFILTER, GENERIC = 0, 5, 6, 7, 12
 _COMPRESSED, _PADDED = 0x80000000, 0x80000
@@ -28,19 +31,36 @@ def _parts(path: StrPath) -> list[Path]:
     return list(itertools.takewhile(Path.exists, (Path(f"{path}.{i}") for i in itertools.count()))) or [Path(path)]
 
 
+def _read_index(path: str) -> list[NDArray[np.int64]]:
+    """Keys, offsets and lengths, by rising key."""
+
+    def parts(file: BinaryIO) -> Iterator[list[NDArray[np.int64]]]:
+        while lines := file.readlines(2**20):
+            numbers = np.array(b"".join(lines).split(), np.int64).reshape(len(lines), 3)
+            if (numbers < 0).any() or not lines[-1].endswith(b"\n"):
+                raise ValueError
+            yield list(numbers.T)
+
+    spools, last = [Spool(np.int64, None) for _ in range(3)], -1
+    try:
+        with open(path, "rb") as file:
+            for columns in sorted_records(parts(file), ["i8"] * 3, None):
+                if not np.diff(columns[0], prepend=last).all():
+                    raise ValueError
+                last = columns[0][-1]
+                for spool, column in zip(spools, columns, strict=True):
+                    spool.append(column)
+    except (ValueError, OverflowError) as error:
+        raise PlmdbError(f"{path}: not a whole MMseqs2 index; make the database again") from error
+    return [spool.finish() for spool in spools]
+
+
 class MmseqsDatabase:
     def __init__(self, path: StrPath) -> None:
         self.path = path
         self._flags = int.from_bytes(Path(f"{path}.dbtype").read_bytes(), "little")
         self.kind = self._flags & 0xFFFF
-        try:
-            text = Path(f"{path}.index").read_bytes()
-            index = np.array(text.split(), np.int64).reshape(-1, 3)
-            if (index < 0).any() or len(index) != text.count(b"\n") or len(np.unique(index[:, 0])) < len(index):
-                raise ValueError
-        except (ValueError, OverflowError) as error:
-            raise PlmdbError(f"{path}.index: not a whole MMseqs2 index; make the database again") from error
-        self.keys, self._offsets, self._lengths = index[index[:, 0].argsort()].T
+        self.keys, self._offsets, self._lengths = _read_index(f"{path}.index")
         self._data = [np.memmap(part, np.uint8, "r") for part in _parts(path) if part.stat().st_size]
         self._ends = np.cumsum([len(part) for part in self._data], dtype=np.int64)
 
@@ -96,7 +116,7 @@ def read_sequences(path: StrPath) -> Iterator[tuple[int, bytes, bytes]]:
             f"{path}: not an MMseqs2 protein sequence database with headers; make one with mmseqs createdb"
         )
     headers = MmseqsDatabase(f"{path}_h")
-    for key in sequences.keys.tolist():
+    for key in map(int, sequences.keys):
         header = (headers.get(key, 2) or b"").strip()
         if not header or key >= 2**32:
             raise PlmdbError(f"{path}_h: has no header for the key {key}; make the database again")

@@ -15,8 +15,10 @@ from plmdb.errors import PlmdbError
 from plmdb.exchange import mmseqs
 from plmdb.exchange.cells import join_cells, number_cells, text_cells
 from plmdb.exchange.columns import Rows
+from plmdb.parallel import chunks
 from plmdb.scoring.alignment import with_counts
 from plmdb.scoring.hits import ALIGNED_COLUMNS, Columns, Hits, backtraces_fit
+from plmdb.scratch import spooled
 
 EXPORT_LAYER = "exported"
 _NUMBERS = (
@@ -42,11 +44,17 @@ def mmseqs_keys(sequences: Sequences) -> NDArray[Any]:
         manifest_path(database, EXPORT_LAYER).exists()
         and open_layer(database, EXPORT_LAYER).fingerprint == sequences.layer.fingerprint
     ):
-        return np.arange(len(sequences))
+        return spooled(map(np.array, chunks(range(len(sequences)))), np.uint32, None)
     raise PlmdbError(
         f"{database}: was made from FASTA, so MMseqs2's keys would pair the wrong proteins; "
         "run plmdb createdb on the MMseqs2 database, or give MMseqs2 the output of plmdb convert2mmseqs"
     )
+
+
+def _rows_of(own: NDArray[np.uint32], keys: NDArray[np.int64]) -> NDArray[np.int64]:
+    """-1 for an unknown key."""
+    rows = own.searchsorted(keys.astype(np.uint32)).clip(max=len(own) - 1)  # another type would convert all of `own`
+    return np.where(own[rows] == keys, rows, -1)
 
 
 class MmseqsResult:
@@ -59,12 +67,13 @@ class MmseqsResult:
         if self._database.kind not in (mmseqs.ALIGNMENT, mmseqs.CLUSTERING, mmseqs.PREFILTER):
             raise PlmdbError(f"{path}: not an MMseqs2 prefilter, alignment or cluster result")
         self._query_keys, self._target_keys = mmseqs_keys(query), mmseqs_keys(target)
-        strangers = np.setdiff1d(self._database.keys, self._query_keys).tolist()
-        if any(map(self._database.get, strangers)):
-            raise self._mismatch("a query's key is unknown")
+        for rows in chunks(range(len(self._database.keys))):
+            keys = self._database.keys[rows.start : rows.stop]
+            if any(map(self._database.get, keys[_rows_of(self._query_keys, keys) < 0].tolist())):
+                raise self._mismatch("a query's key is unknown")
         self.column_names = ["target"]
         if self._database.kind == mmseqs.ALIGNMENT:
-            first = next(filter(None, map(self._database.get, self._database.keys.tolist())), b"M")
+            first = next(filter(None, map(self._database.get, map(int, self._database.keys))), b"M")
             self.column_names = [
                 *ALIGNED_COLUMNS,
                 *("step_count", "steps") * first.split(b"\n")[0].endswith((b"M", b"I", b"D")),
@@ -96,8 +105,8 @@ class MmseqsResult:
     def _parse(self, query: int, entry: bytes) -> Columns:
         lines = [line.split(b"\t") for line in entry.splitlines()]
         keys = np.array([line[0] for line in lines], np.int64)
-        rows = self._target_keys.searchsorted(keys).clip(max=len(self._target) - 1)
-        if (self._target_keys[rows] != keys).any():
+        rows = _rows_of(self._target_keys, keys)
+        if (rows < 0).any():
             raise self._mismatch("a target's key is unknown")
         if self._database.kind != mmseqs.ALIGNMENT:
             return {"target": rows}

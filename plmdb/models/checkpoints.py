@@ -131,6 +131,7 @@ def read_esm(path: Path) -> EsmCheckpoint:
         checkpoint = _read_folder(path) if path.is_dir() else _read_fair_esm(path)
     except (KeyError, TypeError, SafetensorError) as error:
         raise PlmdbError(f"{path}: not a whole ESM checkpoint ({error}); download it again") from error
-    if checkpoint.shape.head_size % 8 or checkpoint.shape.inner_width % 8:
+    shape = checkpoint.shape
+    if shape.head_size < 8 or shape.head_size % 8 or shape.inner_width % 8 or shape.width % shape.head_size:
         raise PlmdbError(f"{path}: the head size and the feed-forward width must be multiples of 8")
     return checkpoint

@@ -49,15 +49,21 @@ class PackedEsm:
 
 
 def _pack_layer(checkpoint: EsmCheckpoint, index: int) -> dict[str, NDArray[Any]]:
-    def tensor(name: str) -> NDArray[np.float32]:
-        return checkpoint.tensor(f"encoder.layer.{index}.{name}")
+    def tensor(name: str, *shape: int) -> NDArray[np.float32]:
+        """The kernels' memory is sized by the configuration, so the weights must agree with it."""
+        key = f"encoder.layer.{index}.{name}"
+        if key not in checkpoint.names or (values := checkpoint.tensor(key)).shape != shape:
+            raise PlmdbError(f"the model's {key} does not fit its configuration; download it again")
+        return values
 
+    width, inner = checkpoint.shape.width, checkpoint.shape.inner_width
     arrays: dict[str, NDArray[Any]] = {}
     for name, (parts, norm) in _LINEARS.items():
+        rows, columns = inner if name == "up" else width, inner if name == "down" else width
         packed = pack_linear(
-            np.concatenate([tensor(f"{part}.weight") for part in parts]),
-            np.concatenate([tensor(f"{part}.bias") for part in parts]),
-            (tensor(f"{norm}.weight"), tensor(f"{norm}.bias")) if norm else None,
+            np.concatenate([tensor(f"{part}.weight", rows, columns) for part in parts]),
+            np.concatenate([tensor(f"{part}.bias", rows) for part in parts]),
+            (tensor(f"{norm}.weight", width), tensor(f"{norm}.bias", width)) if norm else None,
         )
         arrays |= {f"{name}.{field}": array for field, array in packed._asdict().items()}
     return arrays
