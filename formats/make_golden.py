@@ -1,5 +1,6 @@
 """Write the golden database of the current format version. Once a version is released, its copy never changes."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -32,5 +33,9 @@ if __name__ == "__main__":
     plmdb.search(database, database, result)
     columns = "query,target,theader,qaln,taln,evalue,predtm"
     plmdb.convertalis(database, database, result, folder / "result.tsv", format_output=columns, format_mode=4)
-    for lock in folder.rglob(".*.lock"):
-        lock.unlink()
+    for representation in ("calibrated", "mean"):
+        plmdb.createindex(database, representation=representation)
+    plmdb.createdb(fasta, bare := folder / "no-codes")
+    plmdb.embeddb(bare, like=database, no_codes=True)
+    (query := folder / "query.fasta").write_text(PROTEINS[: PROTEINS.index(">nedd8")])
+    plmdb.easy_search(query, bare, os.devnull, align_model="esm2-8m")

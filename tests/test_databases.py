@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from conftest import EXAMPLES, MODEL, ROOT
 
+from plmdb.db.candidates import all_candidates
 from plmdb.db.embeddings import Embedding
+from plmdb.db.index import Index
 from plmdb.db.sequences import Sequences
 from plmdb.db.writer import draft_layer
 from plmdb.models import calibration, records
@@ -30,6 +32,21 @@ def test_the_golden_database_opens(cli):
     assert [row[:10] for row in again] == [row[:10] for row in stored]
     cli("pfamannotate", "DB", "--tsv", "again.tsv")
     assert Path("again.tsv").read_text() == Path("domains.tsv").read_text()
+
+
+def test_the_golden_indices_and_candidates_serve(cli):
+    shutil.copytree(ROOT / "formats/golden-1", ".", dirs_exist_ok=True)
+    before = sorted(Path("no-codes").iterdir())
+    lazy = cli("easy-search", "query.fasta", "no-codes", "-", "--align-model", MODEL)
+    assert [row[:2] for row in lazy] == [["ubiquitin", "ubiquitin"], ["ubiquitin", "nedd8"]]
+    assert len(all_candidates("no-codes")) == 1
+    assert sorted(Path("no-codes").iterdir()) == before  # nothing was embedded again
+    calibrated, means = Embedding.all_of("DB")
+    rows, rough = Index.find(calibrated)._searcher.search(calibrated.vectors, 3, None)
+    # The codes are FAISS's, so a release of it that reads them otherwise must be noticed.
+    vectors = calibrated.whole(np.arange(3))
+    np.testing.assert_allclose(rough, np.take_along_axis(vectors @ vectors.T, rows, axis=1), atol=1)
+    assert [own.tolist() for own in Index.find(means).near_means(means.whole(np.arange(1)), 3, None)] == [[0, 1, 2]]
 
 
 def test_the_specification_is_enough_to_read_a_sequence():

@@ -77,6 +77,18 @@ def test_every_kind_of_database_imports_with_its_keys(cli, kind):
     }
 
 
+def test_a_subset_keeps_the_domains_of_proteins_that_share_an_id(cli, small):
+    annotated = read_proteins(small / "in.fasta")[rows(small / "domains.tsv")[-1][0]]
+    write_mmseqs("db", PROTEIN_KIND, [(0, b"MKVLE\n"), (1, annotated + b"\n")])
+    write_mmseqs("db_h", GENERIC, [(0, b"same\n"), (1, b"same\n")])
+    Path("list").write_text("1\n")
+    cli("createdb", "db", "DB")
+    found = cli("pfamannotate", "DB", "--hmm", small / "models.hmm", "--clans", small / "models.dat", "--tsv", "-")
+    cli("createsubdb", "list", "DB", "subset")
+    assert cli("pfamannotate", "subset", "--tsv", "-") == found
+    assert found[-1][0] == "same"
+
+
 @given(st.dictionaries(st.integers(0, 2**32 - 1), st.binary()))
 def test_entries_read_back(entries):
     write_mmseqs("db", GENERIC, entries.items())

@@ -74,6 +74,7 @@ def databases(
         log.info(
             "plmdb embeddb will then need at least %.0f GB, and about %s divided by the number of cores", disk, time
         )
+        log.info("With --model esm2-8m --no-codes it needs a tenth of both, and each search embeds its own candidates")
     work.mkdir(parents=True, exist_ok=True)
     if shutil.disk_usage(work).free < gigabytes * 1e9:
         raise PlmdbError(f"{work}: has less than {gigabytes:g} GB free; make room")

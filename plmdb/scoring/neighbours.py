@@ -80,11 +80,12 @@ def nearest(queries: Vectors, targets: Vectors, start: int, stop: int, count: in
 
 
 def nearest_rows(queries: Vectors, targets: Vectors, count: int) -> NDArray[np.int64]:
-    """For each single vector of the queries, its `count` best targets, in no order."""
+    """For each single vector of the queries, its `count` best targets, best first."""
     found = []
     for rows in chunks(range(len(queries.values)), 1024):  # their lanes stay in the cache
         lanes = lay_out(queries.values[rows.start : rows.stop], queries.scales[rows.start : rows.stop])
-        found.append(_scan(lanes, np.arange(len(lanes.scales)), targets, count)[0][: len(rows)])
+        best, scores = (own[: len(rows)] for own in _scan(lanes, np.arange(len(lanes.scales)), targets, count))
+        found.append(np.take_along_axis(best, np.argsort(-scores, axis=1, kind="stable"), axis=1))
     return np.concatenate(found)
 
 

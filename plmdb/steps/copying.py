@@ -17,6 +17,7 @@ from plmdb.errors import PlmdbError
 from plmdb.exchange.identifiers import match_ids, some_of
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.options import Options
+from plmdb.parallel import chunks
 from plmdb.scoring.domains import Domain
 from plmdb.steps.embedding_layer import write_embedding
 
@@ -46,8 +47,8 @@ def find_rows(sequences: Sequences, names: Sequence[bytes], id_mode: int) -> lis
     return [rows[name] for name in names]
 
 
-def _batches(rows: NDArray[Any]) -> list[list[int]]:
-    return [rows[start : start + _BATCH].tolist() for start in range(0, len(rows), _BATCH)]
+def _batches(rows: NDArray[Any]) -> Iterator[list[int]]:
+    return (rows[start : start + _BATCH].tolist() for start in range(0, len(rows), _BATCH))
 
 
 def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
@@ -68,6 +69,14 @@ def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
     return Sequences.open(output)
 
 
+def _same_protein(source: Sequences, name: bytes, digest: bytes) -> int | None:
+    row = source.row(name)
+    if row is None or source.digests[row] == digest:
+        return row
+    # In a database from MMseqs2, ids need not be unique.
+    return next((row for row in source.identical(digest).tolist() if source.id(row) == name), None)
+
+
 def _copy_domains(parts: Sequence[Part], made: Sequences) -> None:
     annotated = [(source, own) for source, _ in parts if (own := domains.Domains.find(source))]
     identity = fingerprint(made.layer.fingerprint, [own.layer.fingerprint for _, own in annotated])
@@ -75,22 +84,17 @@ def _copy_domains(parts: Sequence[Part], made: Sequences) -> None:
         return
     if len(annotated) < len(parts):
         log.warning("%s: only some inputs had domains; run plmdb pfamannotate for the rest", made.layer.database)
-    found = {
-        (source.id(row), source.digests[row]): own[row]
-        for source, rows in parts
-        for other, own in annotated
-        if other is source
-        for row in rows[np.diff(own.layer["offsets"])[rows] > 0].tolist()
-    }
 
-    def batches() -> Iterator[list[list[Domain]]]:
-        for batch in _batches(np.arange(len(made))):
-            yield [found.get((made.id(row), made.digests[row]), []) for row in batch]
+    def domains_of(row: int) -> list[Domain]:
+        for source, own in reversed(annotated):
+            if (same := _same_protein(source, made.id(row), made.digests[row])) is not None and (found := own[same]):
+                return found
+        return []
 
     with draft_layer(made.layer.database, domains.NAME) as draft:
         writer = domains.DomainWriter(draft)
-        for batch in batches():
-            writer.add(batch)
+        for rows in chunks(range(len(made)), _BATCH):
+            writer.add(list(map(domains_of, rows)))
         writer.finish()
         commit(draft, identity, sequences=made.layer.fingerprint, sources=[])
 
