@@ -71,6 +71,8 @@ def test_ids_that_match_nothing_are_named(cli, data):
     assert "3 ids match no protein: P22768, P32352, Q08558" in cli.err
     assert "none of its ids" in cli.error("pfamannotate", "DB", "--from", data / "pfam/reference/pfam_scan.txt")
     assert "is not a whole line" in cli.error("pfamannotate", "DB", "--from", "in.fasta")
+    Path("mixed.tsv").write_text("P15104\tTIGR00653\t1\t3\nP15104\tPF00120\t4\t6\n")
+    assert "line 1 is not a whole line" in cli.error("pfamannotate", "DB", "--from", "mixed.tsv")
 
 
 @pytest.mark.parametrize(("clans", "expected"), [("nested.dat.gz", 2), ("plain.dat.gz", 1), ("clans.tsv.gz", 2)])

@@ -21,6 +21,7 @@ from plmdb.scratch import scratch_table
 log = logging.getLogger(__name__)
 
 _FAMILY = re.compile(r"PF\d{5,}(\.\d+)?")
+_NO_TITLE = re.compile(r"PF\d{5}|\s\d+\s+\d+\s")  # a family, or a start and an end
 _FALLBACK_EVALUE = 0.01  # HMMER's own inclusion threshold
 _FORMATS = "pfam_scan output, an hmmscan or hmmsearch domtblout, InterProScan TSV or PLMSearch's JSON"
 
@@ -90,7 +91,7 @@ class _Reader:
                     yield parsed
             except (ValueError, KeyError, IndexError) as error:
                 titles += 1
-                if has_begun or titles > 3 or _FAMILY.search(line):
+                if has_begun or titles > 3 or _NO_TITLE.search(line):
                     raise PlmdbError(f"{self._path}: line {number} is not a whole line of {_FORMATS}") from error
 
     def json(self, text: str) -> Iterator[_Line]:
