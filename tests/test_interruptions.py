@@ -145,7 +145,7 @@ def test_a_disk_that_is_too_small_is_refused_before_the_work(cli, restart, monke
     cli("embeddb", "T", "--model", MODEL)
     before = contents()
     monkeypatch.setattr(writer.shutil, "disk_usage", lambda _: type("Usage", (), {"free": 100}))
-    assert "GB are free; make room" in cli.error(*command.split())
+    assert "MB are free; make room" in cli.error(*command.split())
     assert contents() == before
 
 

@@ -30,7 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.setLevel(_LEVELS[arguments.pop("verbosity", 3)])
         getattr(plmdb, command.name.replace("-", "_"))(**arguments)
         if time.monotonic() - started > 0.5:
-            log.info("Done in %.1f s, with %.0f MB at the peak", time.monotonic() - started, _peak_megabytes())
+            seconds, peak = time.monotonic() - started, _peak_megabytes()
+            log.info("Done in %.1f s, with %.0f MB at the peak, mapped files included", seconds, peak)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit complains
         return 141

@@ -27,7 +27,9 @@ def sync(path: Path) -> None:
 
 def check_disk(folder: Path, needed: float) -> None:
     if needed > (free := shutil.disk_usage(folder).free):
-        raise PlmdbError(f"{folder}: this needs {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free; make room")
+        raise PlmdbError(
+            f"{folder}: this needs {needed // 1e6 + 1:,.0f} MB, and {free // 10**6:,} MB are free; make room"
+        )
 
 
 def check_writable(database: Path) -> None:
@@ -90,12 +92,12 @@ def locked(database: Path, name: str, wait: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def _named_disk_errors(database: Path) -> Iterator[None]:
+def named_disk_errors(path: StrPath) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise PlmdbError(f"{database}: {error.strerror}; make room and run the command again") from error
+            raise PlmdbError(f"{path}: {error.strerror}; make room and run the command again") from error
         raise
 
 
@@ -109,7 +111,7 @@ def draft_layer(database: StrPath, name: str, *, resume: str = "", wait: bool = 
     database.mkdir(parents=True, exist_ok=True)
     check_writable(database)
     try:
-        with _named_disk_errors(database), locked(database, name, wait):
+        with named_disk_errors(database), locked(database, name, wait):
             if folder.is_symlink():
                 raise PlmdbError(f"{folder}: is a link, which plmdb did not make; remove it")
             _publish(database, name)  # also refuses to replace a manifest that this version cannot read

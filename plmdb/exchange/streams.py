@@ -15,6 +15,7 @@ from isal import isal_zlib
 from xopen import xopen
 
 from plmdb.db.layer import StrPath
+from plmdb.db.writer import named_disk_errors
 from plmdb.errors import PlmdbError
 
 if sys.version_info >= (3, 14):
@@ -61,7 +62,8 @@ def replacing(path: StrPath, follow: bool = True) -> Iterator[Path]:
         raise PlmdbError(f"{path}: {'is a folder' if final.is_dir() else 'its folder does not exist'}")
     scratch = final.with_name(f".{secrets.token_hex(4)}.{final.name}")
     try:
-        yield scratch
+        with named_disk_errors(path):
+            yield scratch
         scratch.replace(final)
     finally:
         scratch.unlink(missing_ok=True)

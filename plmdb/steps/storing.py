@@ -61,7 +61,7 @@ def _bytes_per_query(sides: Sides, output: Path, is_filtered: bool, source: AnyR
         return 8 + 8 * pairs
     most = queries * min(pairs, sides.options.max_accept or pairs) * _BYTES_PER_ALIGNMENT
     if most > (free := shutil.disk_usage(next(filter(Path.exists, (output, *output.parents)))).free):
-        log.warning("%s: may need up to %.3g GB, and %.3g GB are free", output, most / 1e9, free / 1e9)
+        log.warning("%s: may need up to %d MB, and %d MB are free", output, most // 1e6 + 1, free // 1e6)
     return 16
 
 
