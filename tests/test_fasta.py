@@ -7,6 +7,7 @@ from unittest import mock
 
 import pytest
 from Bio import SeqIO
+from conftest import MODEL
 from hypothesis import given
 from hypothesis import strategies as st
 from xopen import xopen
@@ -120,3 +121,16 @@ def test_real_files_read_as_biopython_reads_them(cli, data):
             if "mol:na" not in record.description
         }
         assert {header.split()[0]: sequence for header, sequence in stored()} == expected
+
+
+def test_odd_residues_names_and_paths_pass_through_every_step(cli):
+    (folder := Path("my données [1]")).mkdir()
+    names, protein = ["é" * 3000 + end for end in "ab"], "MQIFVKTLTGKTITLEVEPSBJOUXZDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDG"
+    (folder / "in put.fasta").write_text(f">{names[0]}\n{protein}\n>{names[1]}\n{protein[3:]}\n>x\nXXXXXXXXXX\n>u\nU\n")
+    database, result = folder / "the target", folder / "the hits"
+    cli("createdb", folder / "in put.fasta", database)
+    cli("embeddb", database, "--model", MODEL, "--no-codes")
+    cli("createindex", database)
+    cli("search", database, database, result, "--align-model", MODEL)
+    pairs = {tuple(row[:2]) for row in cli("convertalis", database, database, result, "-")}
+    assert {pair for pair in pairs if pair[0] != pair[1]} == {tuple(names), tuple(names[::-1])}
