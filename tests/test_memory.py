@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plmdb import UsageError, scratch
+from plmdb.exchange.mmseqs import PREFILTER, write_mmseqs
 from plmdb.memory import parse_size, threads_within
 
 
@@ -22,6 +23,16 @@ def test_the_limit_bounds_the_threads_and_refuses_what_cannot_fit(cli, databases
     assert [threads_within(limit, 64) for limit in ("0", "300M", "1G", "1T")] == [64, 1, 9, 64]
     assert "needs at least 256M" in cli.error("search", "Q", "T", "aln", "--split-memory-limit", "10M", status=2)
     assert cli("easy-search", "Q", "T", "-", "--split-memory-limit", "256M") == cli("easy-search", "Q", "T", "-")
+
+
+def test_the_limit_counts_the_alignment_of_the_longest_proteins(cli):
+    Path("in.fasta").write_text(">long\n" + "MKVLE" * 20_000)
+    cli("createdb", "in.fasta", "T")
+    cli("convert2mmseqs", "T", "theirs")
+    cli("createdb", "theirs", "keyed")
+    write_mmseqs("pairs", PREFILTER, [(0, b"0\t99\t0\n")])
+    command = "align keyed keyed pairs aln --scoring blosum62 --split-memory-limit 400M"
+    assert "needs at least 534M" in cli.error(*command.split(), status=2)
 
 
 def test_working_on_disk_and_in_pieces_changes_no_file(cli, small, monkeypatch):

@@ -4,7 +4,7 @@ import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import closing, contextmanager
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -113,6 +113,11 @@ class Sequences:
 
     def lengths(self, rows: Any) -> NDArray[np.int64]:
         return self.offsets[rows + 1] - self.offsets[rows]
+
+    @cached_property
+    def longest(self) -> int:
+        lengths = (np.diff(self.offsets[rows.start : rows.stop + 1]) for rows in chunks(range(len(self))))
+        return int(max(map(np.max, lengths), default=0))
 
     def letters(self, row: int) -> NDArray[np.uint8]:
         return self.residues[self.offsets[row] : self.offsets[row + 1]]

@@ -26,6 +26,11 @@ class Canvas(NamedTuple):
     checkpoints: Any
 
 
+def canvas_bytes(query_length: int, target_length: int) -> int:
+    """About what a pair needs that does not fit in one span."""
+    return 8 * query_length * math.isqrt(2 * target_length)
+
+
 def canvas(query: Query, longest_target: int, span_cells: int = SPAN_CELLS) -> Canvas:
     height = len(query.gaps)
     span = min(longest_target, max(span_cells // height, math.isqrt(2 * longest_target)))

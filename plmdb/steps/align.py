@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from plmdb.db.embeddings import PREFIX
 from plmdb.db.layer import layer_names
 from plmdb.errors import PlmdbError, UsageError
+from plmdb.kernels.traceback import canvas_bytes
+from plmdb.memory import threads_within
 from plmdb.parallel import ordered_map, runs
 from plmdb.scoring.alignment import BLOSUM62, MASKED, Residues, Traces
 from plmdb.scoring.hits import Columns, Hits, concatenate, take
@@ -23,6 +25,7 @@ from plmdb.steps.sides import Sides
 
 _CELLS_PER_JOB = 2**28
 _TRACES_AT_ONCE = 512
+_USUAL_CANVAS_BYTES = 2**26
 _ORIGIN = np.zeros(1, np.int64)
 
 
@@ -140,6 +143,15 @@ def scoring_name(sides: Sides) -> str:
     return "codes" if recipe.calibration_file else "blosum62"
 
 
+def _threads(sides: Sides) -> int | None:
+    """Each may trace the longest query against the longest target."""
+    limit, threads = sides.options.split_memory_limit, sides.options.threads
+    if not limit:
+        return threads
+    largest = canvas_bytes(sides.query.sequences.longest, sides.target.sequences.longest)
+    return threads_within(limit, threads, each=max(largest - _USUAL_CANVAS_BYTES, 0))
+
+
 def each_query(sides: Sides, batches: Iterable[Hits], work: Work) -> Iterator[Hits]:
     """Apply `work` on all threads, in jobs of about equal alignment cost."""
 
@@ -153,7 +165,7 @@ def each_query(sides: Sides, batches: Iterable[Hits], work: Work) -> Iterator[Hi
             for run in runs((lengths * np.diff(targets) + 2**17).tolist(), _CELLS_PER_JOB):
                 yield queries[run.start : run.stop]
 
-    return ordered_map(lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), sides.options.threads)
+    return ordered_map(lambda job: Hits.join(job[0][0], [work(*own) for own in job]), jobs(), _threads(sides))
 
 
 def aligning(sides: Sides, batches: Iterable[Hits], worker: Callable[[Sides], Work]) -> Iterator[Hits]:
