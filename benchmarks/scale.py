@@ -142,7 +142,7 @@ def graph(work):
 def growth(work):
     """Each step at one size and at ten times that, within a memory limit."""
     real = list(read_proteins(TARGETS).items())[::5]
-    for times in (1, 10):
+    for times in (1, 1, 10):  # the first round also compiles kernels
         fasta, database = work.fasta("growth", dict(real[: 400 * times])), _fresh(work, "growth")
         plmdb.createdb(fasta, database)
         row = {"residues": sum(len(own) for _, own in real[: 400 * times])}
