@@ -43,6 +43,7 @@ def test_working_on_disk_and_in_pieces_changes_no_file(cli, small, monkeypatch):
         "createindex T",
         "search T T aln -e 100 --alt-ali 2",
         "swapresults T T aln swapped",
+        f"createsubdb {small}/rows.txt T subset",
         "convertalis T T swapped hits.m8 --format-output query,target,theader,qaln,taln,evalue",
     ]
     found = []

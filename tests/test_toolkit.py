@@ -8,7 +8,7 @@ import h5py
 import numpy as np
 import pytest
 from Bio import SeqIO
-from conftest import EXAMPLES
+from conftest import EXAMPLES, as_if_large
 
 import plmdb
 from benchmarks.common import read_proteins
@@ -48,6 +48,14 @@ def test_convert2fasta_and_view(cli, databases):
     assert cli("view", "T", "--id-list", "3") == cli("view", "T", "--id-list", NAMES[3], "--id-mode", 1)
     assert cli.out.split()[-1].encode() == TARGETS[NAMES[3]]
     assert "lacks 1 of the listed proteins: 99" in cli.error("view", "T", "--id-list", "3,99")
+
+
+def test_a_long_list_keeps_its_order_whatever_names_it_uses(cli, databases, monkeypatch):
+    as_if_large(monkeypatch)
+    rows = [7, 2, 9, 2, 0, 5, 7, 1]
+    names = [NAMES[row].split("|")[1] if place % 3 else NAMES[row] for place, row in enumerate(rows)]
+    cli("view", "T", "--id-list", ",".join(names), "--id-mode", 1)
+    assert [line.split()[0][1:] for line in cli.out.splitlines() if line[0] == ">"] == [NAMES[row] for row in rows]
 
 
 def test_filtering_and_merging(cli, databases):

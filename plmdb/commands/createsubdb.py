@@ -1,12 +1,11 @@
 from pathlib import Path
 
-import numpy as np
-
 from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
 from plmdb.exchange.mmseqs import is_mmseqs
 from plmdb.exchange.streams import read_text, to_bytes
-from plmdb.steps.copying import copy_proteins, find_rows
+from plmdb.steps.copying import copy_proteins
+from plmdb.steps.selection import distinct_rows
 
 
 def createsubdb(listed: StrPath, database: StrPath, output: StrPath, *, id_mode: int = 0) -> None:
@@ -14,8 +13,9 @@ def createsubdb(listed: StrPath, database: StrPath, output: StrPath, *, id_mode:
     sequences = Sequences.open(database)
     if Path(listed).is_dir():
         other = Sequences.open(listed)
-        names, id_mode = list(map(other.id, range(len(other)))), 1
+        rows = distinct_rows(sequences, map(other.id, range(len(other))), id_mode=1)
     else:
         with read_text(f"{listed}.index" if is_mmseqs(listed) else listed) as file:
-            names = [to_bytes(line.split()[0].removeprefix(">")) for line in file if line.strip()]
-    copy_proteins([(sequences, np.unique(np.array(find_rows(sequences, names, id_mode), np.int64)))], output)
+            names = (to_bytes(line.split()[0].removeprefix(">")) for line in file if line.strip())
+            rows = distinct_rows(sequences, names, id_mode)
+    copy_proteins([(sequences, rows)], output)

@@ -2,10 +2,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plmdb.commands.easy_search import run_workflow
 from plmdb.db.layer import StrPath
 from plmdb.scoring.hits import Hits
+from plmdb.scratch import spooled
 from plmdb.steps.search import search_hits
 from plmdb.steps.sides import Sides
 
@@ -16,15 +18,17 @@ def _best(hits: Hits) -> Hits:
     return hits.where(hits.columns["bits"] == hits.columns["bits"][firsts])
 
 
-def _pairs(hits: Hits) -> list[tuple[int, int]]:
-    return list(zip(hits.queries.tolist(), hits.columns["target"].tolist(), strict=True))
+def _pairs(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
+    return first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64)
 
 
 def _reciprocal(sides: Sides, predict: bool) -> Iterator[Hits]:
     backwards = search_hits(Sides(sides.target, sides.query, sides.options, sides.spares).indexed(), predict=False)
-    returned = {pair[::-1] for hits in map(_best, backwards) for pair in _pairs(hits)}
+    returned = spooled((_pairs(hits.columns["target"], hits.queries) for hits in map(_best, backwards)), "u8", None)
+    returned.sort()
     for hits in map(_best, search_hits(sides, predict)):
-        yield hits.where(np.array([pair in returned for pair in _pairs(hits)], bool))
+        pairs = _pairs(hits.queries, hits.columns["target"])
+        yield hits.where(returned.searchsorted(pairs, "right") > returned.searchsorted(pairs, "left"))
 
 
 def easy_rbh(query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **options: Any) -> None:

@@ -2,8 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,8 +12,6 @@ from plmdb.db.embeddings import Detail, Embedding
 from plmdb.db.layer import StrPath, fingerprint, is_current
 from plmdb.db.sequences import Sequences, writing_sequences
 from plmdb.db.writer import commit, draft_layer
-from plmdb.errors import PlmdbError
-from plmdb.exchange.identifiers import match_ids, some_of
 from plmdb.exchange.streams import refuse_overwrite
 from plmdb.options import Options
 from plmdb.parallel import chunks
@@ -23,32 +20,8 @@ from plmdb.steps.embedding_layer import write_embedding
 
 log = logging.getLogger(__name__)
 
-Part = tuple[Sequences, NDArray[np.int64]]
+Part = tuple[Sequences, NDArray[np.int64] | range]
 _BATCH = 10_000
-
-
-def find_rows(sequences: Sequences, names: Sequence[bytes], id_mode: int) -> list[int]:
-    """By id, or with `id_mode` 0 by key: MMseqs2's if the database came from it, and otherwise the row."""
-    database = sequences.layer.database
-    if id_mode:
-        rows = {name: row for name in names if (row := sequences.row(name)) is not None}
-        if missing := set(names) - rows.keys():
-            rows |= match_ids(map(sequences.id, range(len(sequences))), missing)
-    elif all(name.isdigit() and len(name) < 12 for name in names):
-        keys, numbers = sequences.layer.arrays.get("keys", np.arange(len(sequences))), np.array(names, np.int64)
-        places = keys.searchsorted(numbers).clip(max=len(keys) - 1)
-        rows = {name: int(row) for name, row, number in zip(names, places, numbers, strict=True) if keys[row] == number}
-    else:
-        raise PlmdbError(
-            f"{some_of(name for name in names if not name.isdigit())}: keys are numbers; for ids, add --id-mode 1"
-        )
-    if unknown := set(names) - rows.keys():
-        raise PlmdbError(f"{database}: lacks {len(unknown)} of the listed proteins: {some_of(unknown)}")
-    return [rows[name] for name in names]
-
-
-def _batches(rows: NDArray[Any]) -> Iterator[list[int]]:
-    return (rows[start : start + _BATCH].tolist() for start in range(0, len(rows), _BATCH))
 
 
 def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
@@ -56,8 +29,11 @@ def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
     keyed, shift = all("keys" in source.layer.arrays for source, _ in parts), 0
     with writing_sequences(output, notes) as writer:
         for source, rows in parts:
-            for number, name in enumerate(source.source_names):
-                for batch in _batches(rows[source.source_of(rows) == number]):
+            for run in chunks(range(len(rows)), _BATCH):
+                some = np.asarray(rows[run.start : run.stop])
+                files = source.source_of(some)
+                for number in np.unique(files).tolist():
+                    name, batch = source.source_names[number], some[files == number].tolist()
                     keys = [int(key) + shift for key in source.layer["keys"][batch]] if keyed else []
                     ids, headers, residues = (
                         [get(row) for row in batch] for get in (source.id, source.header, source.__getitem__)
