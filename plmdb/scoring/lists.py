@@ -13,7 +13,7 @@ from plmdb.scoring.neighbours import Vectors, nearest_rows
 
 SAMPLES_PER_LIST = 40
 _ID_BYTES = 8
-_FEWEST_PROBES = 32
+_FEWEST_PROBES = 24
 _FEWEST_VECTORS = 2**15  # scanned for each query vector, which takes a fifth of a millisecond
 
 
