@@ -1,5 +1,6 @@
 """The whole chain through the command line, with real ESM-2 8M weights."""
 
+import gc
 import os
 import re
 import resource
@@ -179,11 +180,13 @@ def test_a_tmp_folder_spares_embedding_again(cli):
 def test_a_tmp_folder_may_hold_more_databases_than_files_may_be_open(cli, databases):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (len(os.listdir("/dev/fd")) + 150, limits[1]))
+    gc.disable()  # files must close without it
     try:
         for length in range(1, 21):
             Path("one.fasta").write_text(">one\n" + "M" * length)
             cli("easy-search", "one.fasta", "T", "-", "tmp")
     finally:
+        gc.enable()
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert len(list(Path("tmp").iterdir())) == 20
 

@@ -66,7 +66,8 @@ class Sequences:
         self.layer, self._lookup = layer, lookup
         self.residues, self.offsets, self.digests = layer["residues"], layer["offsets"], layer["digests"]
         self.content: str = layer.manifest["content"]  # the fingerprint of the sequences, whatever their names
-        self._header_block = lru_cache(256)(self._read_header_block)
+        # The cache must not hold `self`: that cycle would keep the files open.
+        self._header_block = lru_cache(256)(lookup.headers) if lookup else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Sequences.of, (self.layer,)
@@ -134,12 +135,11 @@ class Sequences:
         start, stop = self.layer["id_offsets"][row : row + 2]
         return self.layer["ids"][start:stop].tobytes()
 
-    def _read_header_block(self, block: int) -> list[bytes]:
-        assert self._lookup
-        return self._lookup.headers(block, min(HEADER_BLOCK, len(self) - block * HEADER_BLOCK))
-
     def header(self, row: int) -> bytes:
-        return self._header_block(row // HEADER_BLOCK)[row % HEADER_BLOCK] if self._lookup else self.id(row)
+        if not self._header_block:
+            return self.id(row)
+        block, place = divmod(row, HEADER_BLOCK)
+        return self._header_block(block, min(HEADER_BLOCK, len(self) - block * HEADER_BLOCK))[place]
 
     def fasta(self, row: int) -> bytes:
         return b">%s\n%s\n" % (self.header(row), self[row])
