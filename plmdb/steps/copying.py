@@ -29,11 +29,12 @@ def _copy_sequences(parts: Sequence[Part], output: StrPath) -> Sequences:
     keyed, shift = all("keys" in source.layer.arrays for source, _ in parts), 0
     with writing_sequences(output, notes) as writer:
         for source, rows in parts:
+            names = source.source_names
             for run in chunks(range(len(rows)), _BATCH):
                 some = np.asarray(rows[run.start : run.stop])
                 files = source.source_of(some)
                 for number in np.unique(files).tolist():
-                    name, batch = source.source_names[number], some[files == number].tolist()
+                    name, batch = names[number], some[files == number].tolist()
                     keys = [int(key) + shift for key in source.layer["keys"][batch]] if keyed else []
                     ids, headers, residues = (
                         [get(row) for row in batch] for get in (source.id, source.header, source.__getitem__)
