@@ -8,8 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 import plmdb
-from plmdb.exchange.fasta import read_fasta
-from plmdb.options import DEFAULT_MODEL
+from plmdb.embedding.plan import Holdings, stored_embedding
+from plmdb.options import DEFAULT_MODEL, EmbeddingOptions
+from plmdb.parallel import Workers
+from plmdb.readers.fasta import read_fasta
 
 DEBIAN = Path("/usr/share/doc/mmseqs2/example-data")
 
@@ -25,6 +27,15 @@ def read_proteins(path):
 def write_proteins(path, proteins):
     Path(path).write_bytes(b"".join(b">%s\n%s\n" % (name.encode(), own) for name, own in proteins.items()))
     return path
+
+
+def on_threads(work, items, threads=None):
+    with Workers(threads).working() as workers:
+        return list(workers.map(work, items))
+
+
+def embedding_of(database, model=None):
+    return stored_embedding(Holdings.open(database), EmbeddingOptions(model))
 
 
 def mmseqs(*words):

@@ -9,14 +9,14 @@ from collections import Counter
 
 import numpy as np
 
-from plmdb.checked import spans
+from benchmarks.common import embedding_of
+from plmdb.batching import chunks
 from plmdb.db.embeddings import Detail, EmbeddingWriter
 from plmdb.db.sequences import Sequences, writing_sequences
-from plmdb.db.writer import commit, draft_layer
-from plmdb.options import Options
-from plmdb.parallel import chunks, ordered_map
+from plmdb.parallel import Workers
 from plmdb.scoring.neighbours import Vectors
-from plmdb.steps.sides import current_embedding
+from plmdb.storage.checked import spans
+from plmdb.storage.writer import commit, draft_layer
 
 _AT_ONCE = 2000
 
@@ -41,7 +41,7 @@ def _write_sequences(sources, database, parents, closeness):
 
 def derive(databases, database, count, model, with_codes=False):
     sources = list(map(Sequences.open, databases))
-    embeddings = [current_embedding(own, Options(model=model)) for own in sources]
+    embeddings = [embedding_of(source, model) for source in databases]
     rng = np.random.default_rng(0)
     parents, closeness = rng.integers(sum(map(len, sources)), size=count), rng.random(count, np.float32)
     starts, lengths = _write_sequences(sources, database, parents, closeness)
@@ -66,10 +66,10 @@ def derive(databases, database, count, model, with_codes=False):
             Vectors.quantised((cosines * directions[at] + np.sqrt(1 - cosines**2) * noise) * norms[at], None),
         )
 
-    recipe = embeddings[0].recipe
-    with draft_layer(database, recipe.layer_name) as draft:
-        writer = EmbeddingWriter(draft, recipe, Detail(codes=with_codes))
-        for rows, own, vectors in ordered_map(descendants, chunks(range(count), _AT_ONCE), None):
+    encoder = embeddings[0].encoder
+    with draft_layer(database, embeddings[0].layer.name) as draft, Workers().working() as workers:
+        writer = EmbeddingWriter(draft, encoder, Detail(codes=with_codes))
+        for rows, own, vectors in workers.map(descendants, chunks(range(count), _AT_ONCE)):
             draft.append_ends("vector_offsets", "vectors", counts[own])
             arrays = {"vectors": vectors.values, "vector_scales": vectors.scales, "traits": traits[own]}
             arrays |= {

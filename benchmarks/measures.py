@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from plmdb.exchange.pfam import read_families
+from plmdb.readers.pfam import read_families
 from plmdb.training.proteins import merged_fold, read_labelled, scope_level
 
 DATA = Path(os.environ.get("PLMDB_DATA", Path(__file__).parents[2] / "shared/data"))

@@ -8,8 +8,8 @@ import numba
 import numpy as np
 import torch
 
-from plmdb.models.esm import tokenise
-from plmdb.parallel import ordered_map
+from benchmarks.common import on_threads
+from plmdb.encoders.esm import tokenise
 
 
 def _tokens(protein):
@@ -50,7 +50,7 @@ def embedders(folder, onnx_path, threads):
     def spread(embed, workers, set_threads=lambda _: None):
         def embed_all(proteins):
             set_threads(threads // workers)
-            return list(ordered_map(embed, proteins, workers))
+            return on_threads(embed, proteins, workers)
 
         return embed_all
 

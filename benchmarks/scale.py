@@ -6,17 +6,16 @@ import numpy as np
 import pandas as pd
 
 import plmdb
-from benchmarks.common import DEBIAN, read_proteins, run
+from benchmarks.common import DEBIAN, embedding_of, on_threads, read_proteins, run
 from benchmarks.derived import derive
 from benchmarks.measures import DATA, measure
 from benchmarks.sensitivity import CATH, MULTIDOMAIN, PFAM, SCOPE, mmseqs_on_debian, sure_hits_found
 from benchmarks.timing import THREADS, command, seconds
+from plmdb.batching import chunks, runs
 from plmdb.db.index import Index
-from plmdb.db.layer import open_layer, own_layers
-from plmdb.options import Options
-from plmdb.parallel import chunks, ordered_map, runs
 from plmdb.scoring.neighbours import best_of, nearest
-from plmdb.steps.sides import Sides
+from plmdb.searching.index import nearest_in_lists
+from plmdb.storage.layer import open_layer, own_layers
 
 QUERIES, TARGETS = DEBIAN / "QUERY.fasta.gz", DEBIAN / "DB.fasta.gz"
 SMALL = "esm2-8m"
@@ -47,30 +46,33 @@ def _without_index(database):
 
 def _recall(query, target, model, probes=(None,)):
     """Of the exact top 100 by vectors, and how long all queries and a single one take, on all threads."""
-    sides = Sides.open(query, target, Options(model=model)).embedded()
-    queries, targets, index = (
-        sides.query.embedding.vectors,
-        sides.target.embedding.vectors,
-        Index.find(sides.target.embedding),
-    )
+    embedding = embedding_of(target, model)
+    queries, targets, index = embedding_of(query, model).vectors, embedding.vectors, Index.find(embedding)
     batches = [queries.part(run.start, run.stop) for run in runs(np.diff(queries.offsets).tolist(), 256)]
-    proteins, found = range(len(sides.target.sequences)), {}
+    proteins, found = range(embedding.proteins), {}
 
     def exact(batches):
         found[0] = []
         for batch in batches:
             blocks = chunks(proteins, min(2**17, -(-len(proteins) // THREADS)))
-            parts = ordered_map(
+            parts = on_threads(
                 lambda rows, own=batch: nearest(own, targets, rows.start, rows.stop, 100), blocks, THREADS
             )
             found[0] += [best_of(own, 100) for own in zip(*parts, strict=True)]
 
     def indexed(batches, probes):
-        parts = ordered_map(lambda batch: index.nearest(batch, targets, 100, probes), batches, THREADS)
+        parts = on_threads(
+            lambda batch: [
+                nearest_in_lists(index, batch.part(row, row + 1), targets, 100, probes)
+                for row in range(len(batch.offsets) - 1)
+            ],
+            batches,
+            THREADS,
+        )
         found[1] = [own for part in parts for own in part]
 
     singles = [[queries.part(row, row + 1)] for row in range(0, len(queries.offsets) - 1, 50)]
-    one, every = np.mean([seconds(exact, own) for own in singles]), seconds(exact, batches, repeats=1)
+    one, every = np.mean([seconds(exact, own) for own in singles]), seconds(exact, batches)
     for own in probes:
         times = np.mean([seconds(indexed, single, own) for single in singles]), seconds(indexed, batches, own)
         shared = [len(np.intersect1d(a[0], b[0])) for a, b in zip(found[0], found[1], strict=True)]

@@ -6,7 +6,7 @@ import pandas as pd
 import plmdb
 from benchmarks.common import DEBIAN, Work, mmseqs, read_proteins, run
 from benchmarks.measures import DATA, measure
-from plmdb.exchange.identifiers import short_id
+from plmdb.readers.identifiers import short_id
 from plmdb.training import decoys
 from plmdb.training.proteins import merged_fold, read_labelled
 

@@ -12,25 +12,28 @@ import numpy as np
 
 import plmdb
 from benchmarks import peers
-from benchmarks.common import DEBIAN, mmseqs, read_proteins, run
+from benchmarks.common import DEBIAN, mmseqs, on_threads, read_proteins, run
 from benchmarks.measures import DATA
-from benchmarks.timing import THREADS, bandwidth_limit, both_ways, held_to_avx2, int8_limit, process, seconds
+from benchmarks.timing import THREADS, both_ways, cached_product_rate, held_to_avx2, numpy_bandwidth, process, seconds
 from plmdb.db.results import Result, derive_result
 from plmdb.db.sequences import Sequences
-from plmdb.models.catalogue import find_model, locate
-from plmdb.models.checkpoints import read_esm
-from plmdb.options import Options
-from plmdb.parallel import ordered_map
+from plmdb.embedding.plan import Holdings
+from plmdb.embedding.proteins import Embedder
+from plmdb.encoders.checkpoints import read_esm
+from plmdb.encoders.encoder import Encoder
+from plmdb.encoders.files import locate
+from plmdb.encoders.registry import find_model
+from plmdb.options import SearchOptions
+from plmdb.parallel import Workers
 from plmdb.scoring.hits import Hits, take
 from plmdb.scoring.neighbours import Vectors, best_of, nearest
-from plmdb.steps.embed import embed_rows, new_recipe
-from plmdb.steps.sides import Sides
+from plmdb.searching.preparing import plan_search, prepare_search
 
 SCOPE = DATA / "scope/test.fasta"
+_EMBED_RUNS = 3
 _EMBED = """
-import re
 import shutil, sys, time, plmdb
-for _ in range(3):
+for _ in range(int(sys.argv[6])):
     shutil.rmtree(sys.argv[2], ignore_errors=True)
     plmdb.createdb(sys.argv[1], sys.argv[2])
     started = time.perf_counter()
@@ -52,8 +55,8 @@ def embeddb(work):
     for peer, embed in peers.embedders(locate(model), work.folder / f"{model.name}.onnx", THREADS):
         embed([b"MKVLE" * 30] * THREADS)
         for name, own in sets.items():
-            theirs[name][peer] = seconds(embed, list(own.values()), repeats=1)
-    shape, depth = read_esm(locate(model)).shape, new_recipe(model, None).calibration.layers.max()
+            theirs[name][peer] = seconds(embed, list(own.values()), repeats=_EMBED_RUNS)
+    shape, depth = read_esm(locate(model)).shape, Encoder.new(model, None).calibration.layers.max()
     for name, own in sets.items():
         fasta, residues = work.fasta(name, own), sum(map(len, own.values()))
 
@@ -67,6 +70,7 @@ def embeddb(work):
                 work.model,
                 representation,
                 str(threads),
+                str(_EMBED_RUNS),
             ]
             return min(map(float, subprocess.check_output(words, env=env).split()))
 
@@ -95,7 +99,7 @@ def embeddb(work):
             "per_second": {key: round(residues / time) for key, time in (times | theirs[name]).items()},
             "ratio": {key: _ratio(theirs[name].values(), time) for key, time in times.items() if key != "1 thread"},
             "threads_gain": round(times["1 thread"] / times["default"], 2),
-            "share_of_int8_limit": round(products / times["default"] / int8_limit(), 2),
+            "share_of_cached_product": round(products / times["default"] / cached_product_rate(), 2),
             "cli": cli,
         }
 
@@ -111,20 +115,20 @@ def scan(work):
 
     def ours(own):
         own = Vectors.quantised(own, np.arange(len(own) + 1))
-        parts = ordered_map(lambda part: nearest(own, packed, *part, 300), itertools.pairwise(edges), THREADS)
+        parts = on_threads(lambda part: nearest(own, packed, *part, 300), itertools.pairwise(edges), THREADS)
         return [best_of(found, 300) for found in zip(*parts, strict=True)]
 
     scanners = {"plmdb": ours} | dict(peers.scanners(targets, 300, THREADS))
     for count in (1, 1000):
         times = {name: seconds(own, queries[:count], repeats=8 if count == 1 else 2) for name, own in scanners.items()}
         own = times.pop("plmdb")
-        limit = packed.values.size * max(1 / bandwidth_limit(), count / int8_limit())
+        limit = packed.values.size * max(1 / numpy_bandwidth(), count / cached_product_rate())
         yield {
             "queries": count,
             "seconds": round(own, 4),
             "peers": {name: round(time, 4) for name, time in times.items()},
             "ratio": _ratio(times.values(), own),
-            "share_of_limit": round(limit / own, 2),
+            "share_of_cached_product_or_bandwidth": round(limit / own, 2),
         }
 
 
@@ -145,29 +149,30 @@ def steps(work):
         row = {"prefilter": both_ways("prefilter", *databases, pref, output=pref, repeats=1)}
         row["predict"] = both_ways("predict", *databases, pref, pred, output=pred, repeats=1)
         row["align"] = both_ways("align", *databases, pred, aln, output=aln, repeats=1)
-        sides = Sides.open(*databases, Options()).embedded()
-        queries, targets, scoring = (
-            sides.query.sequences,
-            sides.target.sequences,
-            sides.recipe.calibration.heads.scoring,
-        )
-        pairs = [own for hits in Result.open(pref, queries, targets).batches(2**20) for own in hits.per_query()]
-        cells = np.array([len(queries[query]) * targets.lengths(own["target"]).sum() for query, own in pairs])
-        floats = sides.target.coded.codes.astype(np.float32)
+        options = SearchOptions.of({})
+        plan = plan_search(*map(Holdings.open, databases), options, "search")
+        queries, pipeline = prepare_search(plan, options, Workers())
+        target, scoring = pipeline.target, pipeline.target.encoder.space.scoring
+        stored = Result.open(pref, queries.sequences, target.sequences).batches(2**20)
+        pairs = [
+            (query.coded.residues, target.codes(hits["target"]))
+            for batch in queries.with_hits(stored)
+            for query, hits in batch
+        ]
+        cells = np.array([len(query.letters) * candidates.lengths.sum() for query, candidates in pairs])
+        floats = pairs[0][1].residues.codes.astype(np.float32)
 
-        def theirs(pair, sides=sides, floats=floats, scoring=scoring):
-            own = sides.query.coded.part(*sides.query.sequences.offsets[pair[0] : pair[0] + 2]).codes.astype(np.float32)
-            offsets = sides.target.sequences.offsets
-            return peers.blas_and_loop(own, [floats[offsets[r] : offsets[r + 1]] for r in pair[1]["target"]], scoring)
+        def theirs(pair, floats=floats, scoring=scoring):
+            query, (_, starts, lengths) = pair
+            candidates = [floats[start : start + length] for start, length in zip(starts, lengths, strict=True)]
+            return peers.blas_and_loop(query.codes.astype(np.float32), candidates, scoring)
 
-        def ours(pair, sides=sides, scoring=scoring):
-            own, rows = sides.query.coded.part(*sides.query.sequences.offsets[pair[0] : pair[0] + 2]), pair[1]["target"]
-            sequences = sides.target.sequences
-            return scoring.aligner(own).scores(sides.target.coded, sequences.offsets[rows], sequences.lengths(rows))
+        def ours(pair, scoring=scoring):
+            return scoring.aligner(pair[0]).scores(*pair[1])
 
         # Both score every cell of every 25th query's candidates; the command itself skips hopeless pairs.
         own, peer = (
-            cells[::25].sum() / seconds(lambda f, some: list(ordered_map(f, some, THREADS)), scorer, pairs[::25])
+            cells[::25].sum() / seconds(lambda f, some: on_threads(f, some, THREADS), scorer, pairs[::25])
             for scorer in (ours, theirs)
         )
         yield {
@@ -176,7 +181,7 @@ def steps(work):
             "gigacells_per_second": {"plmdb": round(own / 1e9, 2), "peer": round(peer / 1e9, 2)},
             "ratio": round(own / peer, 1),
             "command_ratio": round(cells.sum() / row["align"]["api_seconds"] / peer, 1),
-            "share_of_int8_limit": round(own * floats.shape[1] / int8_limit(), 2),
+            "share_of_cached_product": round(own * floats.shape[1] / cached_product_rate(), 2),
         }
 
 
@@ -188,7 +193,12 @@ def search(work):
         for side, fasta in zip("QT", fastas, strict=True):
             mmseqs("createdb", fasta, folder / side)
         words = [folder / part for part in ("Q", "T", "aln", "tmp")]
-        theirs = process("mmseqs", "search", *words, "-s", 7.5, "-a", "--threads", THREADS, repeats=1)
+
+        def fresh(words=words):
+            mmseqs("rmdb", words[2])
+            shutil.rmtree(words[3], ignore_errors=True)
+
+        theirs = process("mmseqs", "search", *words, "-s", 7.5, "-a", "--threads", THREADS, fresh=fresh)
         ours = both_ways("search", *databases, result, output=result)
         size = sum(file.stat().st_size for file in databases[1].rglob("*"))
         residues = sum(map(len, read_proteins(fastas[1]).values()))
@@ -229,7 +239,7 @@ def convertalis(work):
     _, _, (database, _) = next(_built(work))
     plmdb.search(database, database, work.folder / "every", evalue=10_000)
     plmdb.convert2mmseqs(database, work.folder / "scope-mmseqs")
-    sequences = Sides.open(database, database, Options()).query.sequences
+    sequences = Sequences.open(database)
     every = Result.open(work.folder / "every", sequences, sequences)
     for copies in (1, 8):
         batches = [
@@ -313,8 +323,8 @@ def warm(work):
     sequences = Sequences.open(work.folder / "one")
     embedding = {
         model: seconds(
-            lambda recipe: list(embed_rows(sequences, np.arange(1), recipe, Options())),
-            new_recipe(find_model(model), None),
+            lambda encoder: Embedder(encoder).in_memory(sequences, Workers()),
+            Encoder.new(find_model(model), None),
             repeats=5,
         )
         for model in ("esm2-8m", work.model)

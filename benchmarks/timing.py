@@ -1,4 +1,4 @@
-"""Clocks, and this machine's limits."""
+"""Clocks, and two yardsticks for the kernels."""
 
 import os
 import re
@@ -13,15 +13,16 @@ import numba
 import numpy as np
 
 import plmdb
-from plmdb.kernels.products import ROWS, aligned_zeros, product_signed_rows
+from benchmarks.common import on_threads
+from plmdb.kernels.products import ROWS, aligned_zeros, product_operand_columns
 from plmdb.kernels.simd import LANES
-from plmdb.parallel import ordered_map, usable_cores
+from plmdb.parallel import usable_cores
 
 THREADS = usable_cores()
 
 
 def seconds(function, *args, repeats=2):
-    """The best of a few runs, so that neither side pays for compiling or for a cold disk."""
+    """The best of a few runs, as many for a peer as for us, so neither pays for compiling or a cold disk."""
     times = []
     for _ in range(repeats):
         started = time.perf_counter()
@@ -62,26 +63,26 @@ def both_ways(command, *paths, output=None, repeats=2, **options):
 @numba.njit(nogil=True, _nrt=False)
 def _multiply_in_cache(out, columns, rows, steps, rounds):
     for _ in range(rounds):
-        product_signed_rows(out, 0, columns, 0, rows, 0, 1, ROWS, steps, 0)
+        product_operand_columns(out, 0, columns, 0, rows, 0, 1, ROWS, steps, 0)
 
 
 @cache
-def int8_limit():
-    """Multiply-adds a second on all threads, with everything in the first-level cache."""
+def cached_product_rate():
+    """Multiply-adds a second of our own int8 product on all threads, with everything in the first-level cache."""
     steps, rounds = 128, 200_000
 
     def multiply(_):
         _multiply_in_cache(*(aligned_zeros(steps * LANES, np.int32) for _ in range(3)), steps, rounds)
 
-    best = seconds(lambda: list(ordered_map(multiply, range(THREADS), THREADS)), repeats=5)
+    best = seconds(lambda: on_threads(multiply, range(THREADS), THREADS), repeats=5)
     return THREADS * rounds * steps * ROWS * LANES * 4 / best
 
 
 @cache
-def bandwidth_limit():
+def numpy_bandwidth():
     """Bytes read a second on all threads."""
     blocks = [np.ones(2**25, np.int64) for _ in range(THREADS)]
-    return THREADS * 2**28 / seconds(lambda: list(ordered_map(np.max, blocks, THREADS)), repeats=4)
+    return THREADS * 2**28 / seconds(lambda: on_threads(np.max, blocks, THREADS), repeats=4)
 
 
 def held_to_avx2():

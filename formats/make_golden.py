@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import plmdb
-from plmdb.db.layer import FORMAT_VERSION
+from plmdb.storage.layer import FORMAT_VERSION
 
 PROTEINS = """\
 >ubiquitin human, residues 1-76

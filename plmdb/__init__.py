@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from plmdb.errors import PlmdbError, UsageError
 
 if TYPE_CHECKING:
+    from plmdb.api.database import Database
+    from plmdb.api.searcher import HitTable, Searcher
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
     from plmdb.commands.checkdb import checkdb
@@ -35,7 +37,6 @@ if TYPE_CHECKING:
     from plmdb.commands.trainpredictor import trainpredictor
     from plmdb.commands.version import version
     from plmdb.commands.view import view
-    from plmdb.searcher import Database, HitTable, Searcher
 
 __version__ = "0.1.0"
 __all__ = [
@@ -74,10 +75,11 @@ __all__ = [
     "version",
     "view",
 ]
+_CLASSES = {"Database": "api.database", "HitTable": "api.searcher", "Searcher": "api.searcher"}
 
 
 def __getattr__(name: str) -> Any:
     """Commands are imported on first use, so that --help loads neither numpy nor Numba."""
     if name not in __all__:
         raise AttributeError(f"module 'plmdb' has no attribute {name!r}")
-    return getattr(importlib.import_module("plmdb.searcher" if name[0].isupper() else f"plmdb.commands.{name}"), name)
+    return getattr(importlib.import_module(f"plmdb.{_CLASSES.get(name, f'commands.{name}')}"), name)

@@ -3,7 +3,6 @@
 import re
 
 from plmdb.errors import UsageError
-from plmdb.parallel import usable_cores
 
 Size = int | str | None  # bytes, or text such as 800M; 0 and None set no limit
 _PROCESS = 160 * 2**20  # Python, its libraries and the kernels
@@ -19,9 +18,9 @@ def parse_size(size: Size) -> int:
     return int(float(match[1]) * 2 ** _UNITS[match[2] or match[3] or ""])
 
 
-def threads_within(limit: Size, threads: int | None, shared: int = 0, each: int = 0) -> int:
+def threads_within(limit: Size, threads: int, shared: int = 0, each: int = 0) -> int:
     """As many of the threads as fit, if the work needs `shared` bytes, and `each` more than usual on every thread."""
-    threads, limit = threads or usable_cores(), parse_size(limit)
+    limit = parse_size(limit)
     fitting = (limit - _PROCESS - shared) // (_THREAD + each) if limit else threads
     if fitting < 1:
         least = -(-(_PROCESS + shared + _THREAD + each) // 2**20)
@@ -29,6 +28,6 @@ def threads_within(limit: Size, threads: int | None, shared: int = 0, each: int 
     return min(threads, fitting)
 
 
-def spare_bytes(limit: Size, wanted: int) -> int:
+def bytes_within(limit: Size, wanted: int) -> int:
     """As much of `wanted` as one thread can have."""
     return min(wanted, parse_size(limit) - _PROCESS - _THREAD // 2) if parse_size(limit) else wanted

@@ -1,15 +1,20 @@
-"""The options of a search, their defaults, and the presets. Imports nothing heavy: --help reads it."""
+"""The options of each stage, their defaults, and the presets. Imports nothing heavy: --help reads it.
+
+docs/reference.md says what each option means. None lets the databases decide.
+"""
 
 import math
 import os
 import re
 import typing
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from plmdb.errors import UsageError
-from plmdb.memory import Size, threads_within
+from plmdb.memory import Size
+from plmdb.parallel import Workers
 
 DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
@@ -23,9 +28,16 @@ COLUMNS = (
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
 
+StrPath = str | os.PathLike[str]
 Representation = Literal["calibrated", "mean"]
 Precision = Literal["fast", "float32"]
+CandidateSource = Literal["both", "vectors", "clan", "family", "all"]
 Similarity = Literal["cosine", "euclidean", "plmsearch", "tmscore"]
+ScoringName = Literal["codes", "blosum62", "plmalign"]
+Mode = Literal["local", "global"]
+CoverageMode = Literal[0, 1, 2, 3, 4, 5]
+Combination = Literal["merge", "append"]
+LoadMode = Literal[0, 1, 2, 3]
 
 PRESETS: dict[str, dict[str, Any]] = {
     "plmsearch": {
@@ -47,100 +59,142 @@ PRESETS: dict[str, dict[str, Any]] = {
         "evalue": 10_000.0,
     },
 }
-# These change no result.
-HOW_IT_RUNS = ("db_load_mode", "gpu", "threads", "split_memory_limit", "scheduler", "shard")
-_RANGES = {
-    "max_seqs": (1, math.inf),
-    "probes": (0, math.inf),
-    "sensitivity": (1, FULL_SENSITIVITY),
-    "evalue": (0, math.inf),
-    "coverage": (0, 1),
-    "min_seq_id": (0, 1),
-    "max_accept": (1, math.inf),
-    "alt_ali": (0, 1000),
-    "num_iterations": (1, 20),
-    "threads": (1, 4096),
-}
+
+
+def _between(low: float, high: float = math.inf, *, default: float | None) -> Any:
+    return field(default=default, metadata={"range": (low, high)})
 
 
 @dataclass(frozen=True)
-class Options:
-    """docs/reference.md says what each one means. None lets the databases decide."""
+class OptionGroup:
+    """The options of one stage. They are checked when it is made."""
 
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """The defaults, changed by the keyword `preset`, changed by the other keywords of this group."""
+        if (preset := keywords.get("preset")) not in (None, *PRESETS):
+            raise UsageError(f"preset is {preset!r}, but must be one of {', '.join(PRESETS)}")
+        values = PRESETS.get(preset or "", {}) | {name: value for name, value in keywords.items() if value is not None}
+        return cls(**{option.name: values[option.name] for option in fields(cls) if option.name in values})
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            name, value = option.name, vars(self)[option.name]
+            if value is None:
+                continue
+            if "range" in option.metadata:
+                low, high = option.metadata["range"]
+                if not low <= value <= high:
+                    allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                    raise UsageError(f"{name} is {value}, but must be {allowed}")
+            if choices(name) and value not in choices(name):
+                raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}")
+
+
+@dataclass(frozen=True)
+class EmbeddingOptions(OptionGroup):
     model: str | None = None
     representation: Representation | None = None
     precision: Precision = "fast"
 
-    candidates: Literal["both", "vectors", "clan", "family", "all"] = "both"
-    max_seqs: int = 300
-    sensitivity: float = FULL_SENSITIVITY
-    probes: int | None = None
 
+@dataclass(frozen=True)
+class PrefilterOptions(OptionGroup):
+    candidates: CandidateSource = "both"
+    max_seqs: int = _between(1, default=300)
+    sensitivity: float = _between(1, FULL_SENSITIVITY, default=FULL_SENSITIVITY)
+    probes: int | None = _between(0, default=None)
+
+
+@dataclass(frozen=True)
+class PredictOptions(OptionGroup):
     similarity: Similarity | None = None
-    predictor: str | os.PathLike[str] | None = None
+    predictor: StrPath | None = None
     min_similarity: float | None = None
 
-    scoring: Literal["codes", "blosum62", "plmalign"] | None = None
-    align_model: str | None = None
-    mode: Literal["local", "global"] = "local"
-    evalue: float = 0.01
-    coverage: float = 0.0
-    cov_mode: Literal[0, 1, 2, 3, 4, 5] = 0
-    min_seq_id: float = 0.0
-    max_accept: int | None = None
-    alt_ali: int = 0
-    num_iterations: int = 1
 
-    mmseqs_hits: str | os.PathLike[str] | None = None
-    combine: Literal["merge", "append"] = "merge"
+@dataclass(frozen=True)
+class AlignOptions(OptionGroup):
+    scoring: ScoringName | None = None
+    align_model: str | None = None
+    mode: Mode = "local"
+    evalue: float = _between(0, default=0.01)
+    coverage: float = _between(0, 1, default=0.0)
+    cov_mode: CoverageMode = 0
+    min_seq_id: float = _between(0, 1, default=0.0)
+    max_accept: int | None = _between(1, default=None)
+    alt_ali: int = _between(0, 1000, default=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alt_ali and (self.mode == "global" or self.scoring == "plmalign"):
+            raise UsageError("--alt-ali needs local alignment with --scoring codes or blosum62")
+
+
+@dataclass(frozen=True)
+class WorkflowOptions(OptionGroup):
+    num_iterations: int = _between(1, 20, default=1)
+    mmseqs_hits: StrPath | None = None
+    combine: Combination = "merge"
     combine_evalue: float = 0.1
 
-    db_load_mode: Literal[0, 1, 2, 3] = 0
+
+@dataclass(frozen=True)
+class Resources(OptionGroup):
+    """Where and how the work runs. None of it changes a result."""
+
+    db_load_mode: LoadMode = 0
     gpu: bool | None = None
-    threads: int | None = None
+    threads: int | None = _between(1, 4096, default=None)
     split_memory_limit: Size = None
     scheduler: str | None = None
     shard: str | None = None
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
-            if value is None:
-                continue
-            if name in _RANGES and not _RANGES[name][0] <= value <= _RANGES[name][1]:
-                low, high = _RANGES[name]
-                allowed = f"at least {low}" if high == math.inf else f"from {low} to {high}"
-                raise UsageError(f"{name} is {value}, but must be {allowed}")
-            if choices(name) and value not in choices(name):
-                raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}")
+        super().__post_init__()
         if self.shard:
             parse_shard(self.shard)
             if self.scheduler:
                 raise UsageError("--shard is for job arrays, and --scheduler for Dask; give one of them")
 
-    def shared_path(self, path: str | os.PathLike[str]) -> Path:
+    def workers(self) -> Workers:
+        """A new pool. Dask gives a worker as many units as it has threads, so a unit takes one."""
+        return Workers(self.threads or (1 if self.scheduler else None), self.split_memory_limit)
+
+    def shared_path(self, path: StrPath) -> Path:
         """A cluster's workers run in other folders."""
         return Path(path).absolute() if self.scheduler else Path(path)
 
+
+@dataclass(frozen=True)
+class SearchOptions:
+    """The groups of a whole search. A step is given only those that it needs."""
+
+    embedding: EmbeddingOptions
+    prefilter: PrefilterOptions
+    predict: PredictOptions
+    align: AlignOptions
+    workflow: WorkflowOptions
+    resources: Resources
+
     @classmethod
-    def of(cls, preset: str | None = None, **given: Any) -> "Options":
-        """The defaults, changed by the preset, changed by what is given."""
-        if preset not in (None, *PRESETS):
-            raise UsageError(f"preset is {preset!r}, but must be one of {', '.join(PRESETS)}")
-        given = {name: value for name, value in given.items() if value is not None}
-        options = cls(**PRESETS.get(preset or "", {}) | given)
-        if options.scheduler:  # Dask gives a worker as many units as it has threads
-            paths: dict[str, Any] = {
-                name: options.shared_path(given[name]) for name in ("predictor", "mmseqs_hits") if name in given
-            }
-            paths |= {
-                name: str(options.shared_path(given[name]))
-                for name in ("model", "align_model")
-                if name in given and os.path.exists(given[name])
-            }
-            options = replace(options, threads=options.threads or 1, **paths)
-        if options.split_memory_limit:
-            options = replace(options, threads=threads_within(options.split_memory_limit, options.threads))
-        return options
+    def of(cls, keywords: Mapping[str, Any]) -> "SearchOptions":
+        resources = Resources.of(keywords)
+        files = {name: resources.shared_path(path) for name in FILE_OPTIONS if (path := keywords.get(name))}
+        return cls(*(group.of({**keywords, **files}) for group in _GROUPS))  # type: ignore[arg-type]
+
+    def that_decide_the_hits(self) -> dict[str, Any]:
+        groups = self.embedding, self.prefilter, self.predict, self.align, self.workflow
+        return {name: value for group in groups for name, value in vars(group).items()}
+
+    def for_all_pairs(self) -> "SearchOptions":
+        return replace(self, prefilter=PrefilterOptions(candidates="all"))
+
+
+FILE_OPTIONS = ("predictor", "mmseqs_hits")
+_GROUPS = EmbeddingOptions, PrefilterOptions, PredictOptions, AlignOptions, WorkflowOptions, Resources
+_FIELDS = {option.name: option for group in _GROUPS for option in fields(group)}
+DEFAULTS = {name: option.default for name, option in _FIELDS.items()}
 
 
 def parse_shard(text: str) -> tuple[int, int]:
@@ -152,6 +206,6 @@ def parse_shard(text: str) -> tuple[int, int]:
 
 def choices(name: str) -> tuple[Any, ...]:
     """The values that an option may take, if they can be listed."""
-    hint = Options.__annotations__[name]
+    hint = _FIELDS[name].type
     literals = [part for part in (hint, *typing.get_args(hint)) if typing.get_origin(part) is Literal]
     return typing.get_args(literals[0]) if literals else ()

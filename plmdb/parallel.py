@@ -1,19 +1,21 @@
-"""One worker thread per core. Kernels release the GIL, and BLAS is held to the calling thread."""
+"""The threads of a command. Kernels release the GIL, and BLAS is held to the calling thread."""
 
 import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from plmdb.memory import Size, threads_within
+
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
-ROWS_AT_ONCE = 2**16
+_TASKS_AHEAD = 4  # for each thread
 
 
 def usable_cores() -> int:
@@ -26,7 +28,7 @@ def usable_cores() -> int:
 
 
 class _SingleThreadedBlas:
-    """Pools overlap without nesting, so the first to start sets the limit and the last lifts it."""
+    """Commands overlap without nesting, so the first to start sets the limit and the last lifts it."""
 
     def __init__(self) -> None:
         self._users, self._guard = 0, threading.RLock()
@@ -49,51 +51,79 @@ class _SingleThreadedBlas:
 _single_threaded_blas = _SingleThreadedBlas()
 
 
-def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int | None) -> Iterator[Outcome]:
-    """Like `map`, on threads, and never more than a few items ahead of the consumer."""
-    threads = threads or usable_cores()
-    pending: deque[Future[Outcome]] = deque()
-    pool = ThreadPoolExecutor(threads)
-    with _single_threaded_blas:
+class Workers:
+    """One pool for all the steps of a command, or all the searches of a `Searcher`.
+
+    The caller counts as one of the threads: inside `working` it holds a core, and it runs tasks while it waits for
+    them. So no more than `threads` are ever busy, however many steps are chained and however many callers there are.
+    """
+
+    def __init__(self, threads: int | None = None, memory_limit: Size = None) -> None:
+        self.memory_limit = memory_limit
+        self.threads = threads_within(memory_limit, threads or usable_cores())
+        self._helpers = ThreadPoolExecutor(max(self.threads - 1, 1))  # it starts threads as tasks come
+        self._tasks: deque[tuple[Future[Any], Callable[[Any], Any], Any]] = deque()
+        self._busy, self._core_freed = 0, threading.Condition()
+
+    def reserve(self, shared: int = 0, each: int = 0) -> None:
+        """Keep to as many threads as fit, if the work needs `shared` bytes, and `each` more than usual on each."""
+        self.threads = threads_within(self.memory_limit, self.threads, shared, each)
+
+    @contextmanager
+    def _core(self) -> Iterator[None]:
+        with self._core_freed:
+            self._core_freed.wait_for(lambda: self._busy < self.threads)
+            self._busy += 1
+        try:
+            yield
+        finally:
+            with self._core_freed:
+                self._busy -= 1
+                self._core_freed.notify()
+
+    @contextmanager
+    def working(self) -> Iterator["Workers"]:
+        with self._core(), _single_threaded_blas:
+            yield self
+
+    def _run_a_task(self) -> bool:
+        """False if none was waiting."""
+        try:
+            future, work, item = self._tasks.popleft()
+        except IndexError:
+            return False
+        try:
+            if future.set_running_or_notify_cancel():
+                future.set_result(work(item))
+        except BaseException as error:
+            future.set_exception(error)
+            if not isinstance(error, Exception):  # Ctrl-C
+                raise
+        return True
+
+    def _help(self) -> None:
+        with self._core():
+            self._run_a_task()
+
+    def _outcome(self, future: Future[Outcome]) -> Outcome:
+        while not future.done() and self._run_a_task():
+            pass
+        return future.result()
+
+    def map(self, work: Callable[[Item], Outcome], items: Iterable[Item]) -> Iterator[Outcome]:
+        """Like `map`, and never more than a few items ahead of the consumer. `work` must not call it."""
+        if self.threads == 1:
+            yield from map(work, items)
+            return
+        pending: deque[Future[Outcome]] = deque()
         try:
             for item in items:
-                pending.append(pool.submit(work, item))
-                while pending and (len(pending) > 4 * threads or pending[0].done()):
-                    yield pending.popleft().result()
+                pending.append(Future())
+                self._tasks.append((pending[-1], work, item))
+                self._helpers.submit(self._help)
+                while pending and (len(pending) > _TASKS_AHEAD * self.threads or pending[0].done()):
+                    yield self._outcome(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield self._outcome(pending.popleft())
         finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def chunks(rows: range, size: int = 0) -> Iterator[range]:
-    size = size or ROWS_AT_ONCE
-    return (rows[start : start + size] for start in range(0, len(rows), size))
-
-
-def batched(items: Iterable[Item], cost: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
-    """Consecutive items that cost at most `limit` together, or one item."""
-    batch: list[Item] = []
-    total = 0
-    for item in items:
-        own = cost(item)
-        if batch and total + own > limit:
-            yield batch
-            batch, total = [], 0
-        batch.append(item)
-        total += own
-    if batch:
-        yield batch
-
-
-def runs(costs: Iterable[int], limit: int, first: int = 0) -> Iterator[range]:
-    """The positions of `batched`, counted from `first`."""
-    for batch in batched(costs, int, limit):
-        yield range(first, first := first + len(batch))
-
-
-def sizes(offsets: Any, rows: range) -> Iterator[int]:
-    """Of these rows, without an array as long as they are."""
-    for part in chunks(rows):
-        own = offsets[part.start : part.stop + 1]
-        yield from (own[1:] - own[:-1]).tolist()
+            wait([future for future in pending if not future.cancel()])

@@ -121,10 +121,10 @@ def small(tmp_path_factory):
 def as_if_large(patch):
     """Every file is checked by blocks, every working array is on disk, and every loop has several rounds."""
     for name, value in {
-        "checked.BLOCK": 256,
-        "db.draft.CHECKED_WHOLE": 0,
-        "scratch.IN_MEMORY": 1,
-        "parallel.ROWS_AT_ONCE": 3,
+        "storage.checked.BLOCK": 256,
+        "storage.draft.CHECKED_WHOLE": 0,
+        "storage.scratch.IN_MEMORY": 1,
+        "batching.ROWS_AT_ONCE": 3,
     }.items():
         patch.setattr(f"plmdb.{name}", value)
 

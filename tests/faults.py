@@ -10,10 +10,11 @@ from pathlib import Path
 
 import xxhash
 
-from plmdb import checked
 from plmdb.cli.main import main
 from plmdb.cli.table import COMMANDS
-from plmdb.db.layer import BLOCK_SUMS, fingerprint
+from plmdb.storage import checked
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.layer import BLOCK_SUMS
 
 CRASHED = 99
 _THREADED = {command.name for command in COMMANDS if any("--threads" in own.names for own in command.resources)}
@@ -28,7 +29,7 @@ def _trace(stop_at, fault):
             os.kill(os.getpid(), fault)
         return on_line
 
-    writers = ("writer.py", "draft.py", "jobs.py", "streams.py", "lndb.py")
+    writers = ("writer.py", "draft.py", "jobs.py", "atomic.py", "locks.py", "writers/files.py", "lndb.py")
     return lambda frame, *_: on_line if frame.f_code.co_filename.endswith(writers) else None
 
 

@@ -8,8 +8,9 @@ import pytest
 from conftest import EXAMPLES, MODEL
 
 from plmdb import Searcher
-from plmdb.db import candidates, draft
+from plmdb.db import candidates
 from plmdb.db.sequences import Sequences
+from plmdb.storage import draft
 
 LAZY = ["--align-model", MODEL]
 COLUMNS = ["--format-output", "query,target,pident,qstart,tstart,cigar,evalue,bits,predtm"]
@@ -72,15 +73,20 @@ def test_another_model_aligns_than_the_one_that_prefilters(cli, databases):
     assert two == cli("easy-search", "Q", "T", "-")
 
 
-def test_the_default_model_aligns_a_target_without_codes(cli, bare, monkeypatch):
-    asked = []
-    monkeypatch.setattr(
-        "plmdb.steps.sides.Sides._query_embedding",
-        lambda own, recipe, *_, **__: asked.append(recipe) or own.target.embedding,
+def test_the_default_model_aligns_a_target_without_codes(cli, bare):
+    cli("prefilter", "Q", "bare", "pref", "--max-seqs", 3)
+    candidates_found = {row[1] for row in cli("convertalis", "Q", "bare", "pref", "-")}
+    table = cli("easy-search", "Q", "bare", "-", "--max-seqs", 3, "-e", 1e4)
+    (kept,) = candidates.all_candidates("bare")
+    assert (kept.encoder.model.name, kept.proteins) == ("esm2-150m", len(candidates_found))
+    cli("createdb", EXAMPLES / "target.fasta", "whole")
+    cli("embeddb", "whole")
+    cli("align", "Q", "whole", "pref", "aln", "-e", 1e4)
+    assert (
+        table
+        == cli("convertalis", "Q", "whole", "aln", "-")
+        != cli("easy-search", "Q", "T", "-", "--max-seqs", 3, "-e", 1e4)
     )
-    monkeypatch.setattr("plmdb.commands.search.store", lambda *_, **__: None)
-    cli("search", "Q", "bare", "aln")
-    assert [recipe.model.name for recipe in asked] == [MODEL, "esm2-150m"]
 
 
 def test_another_programs_candidates_need_no_embedded_target(cli, databases):

@@ -1,9 +1,11 @@
 import inspect
+import pydoc
 import runpy
 import shlex
+import shutil
 import subprocess
 import sys
-from dataclasses import fields
+import typing
 
 import numpy as np
 import pytest
@@ -14,8 +16,9 @@ from hypothesis import strategies as st
 import plmdb
 from plmdb.cli.parser import command_parser, parse
 from plmdb.cli.table import COMMANDS
-from plmdb.exchange.cells import join_cells, number_cells, text_cells
-from plmdb.options import Options
+from plmdb.keywords import SearchKeywords
+from plmdb.options import DEFAULTS, OptionGroup, SearchOptions
+from plmdb.writers.cells import join_cells, number_cells, text_cells
 
 
 def test_help_loads_nothing_heavy():
@@ -26,20 +29,57 @@ def test_help_loads_nothing_heavy():
     assert not any(name in done.stderr for name in ("numpy", "torch", "numba"))
 
 
+def options_of(command):
+    """`-v`, `--debug` and `-a` end in the command line's own code."""
+    return {action.dest for action in command_parser(command)._actions} - {"help", "verbosity", "debug", "backtrace"}
+
+
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)
-def test_the_example_parses_and_every_option_reaches_the_function(command):
+def test_the_example_parses_and_the_function_has_just_the_commands_options(command):
     assert parse([command.name, *shlex.split(command.example)])[0] == command
-    parameters = inspect.signature(getattr(plmdb, command.name.replace("-", "_"))).parameters
-    takes_options = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    table_options = ["format_output", "format_mode", "dialect"] * command.name.startswith("easy")
-    known = {*parameters, *(["preset", *(field.name for field in fields(Options))] * takes_options)}
-    assert {action.dest for action in command_parser(command)._actions} - known <= {
-        "help",
-        "verbosity",
-        "debug",
-        "backtrace",
-        *table_options,
-    }
+    function = getattr(plmdb, command.name.replace("-", "_"))
+    assert options_of(command) == set(inspect.signature(function).parameters)
+
+
+# Between them, the lines of a command take every path on which one of its options matters.
+SEARCHES = ["--min-similarity 0 -c 0.1 --probes 2", "--mmseqs-hits theirs --combine append"]
+RUNS = {
+    "embeddb": ["plain --model esm2-8m"],
+    "createindex": ["bare"],
+    "pfamannotate": ["plain --hmm models.hmm --clans models.dat"],
+    "prefilter": ["plain T out"],
+    "predict": ["plain T aln out"],
+    "align": ["plain T aln out -c 0.1"],
+    **{name: [f"plain T out {more}" for more in SEARCHES] for name in ("search", "easy-search", "easy-rbh")},
+}
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_every_option_of_a_stage_is_read_by_the_command_that_offers_it(cli, small, monkeypatch, name):
+    shutil.copytree(small, ".", dirs_exist_ok=True)
+    cli("convertalis", "T", "T", "aln", "theirs")
+    read = set()
+
+    def noting(group, attribute):
+        if sys._getframe(1).f_code.co_name not in ("__post_init__", "replace"):
+            read.add(attribute)
+        return object.__getattribute__(group, attribute)
+
+    monkeypatch.setattr(OptionGroup, "__getattribute__", noting)
+    for line in RUNS[name]:
+        cli(name, *line.split())
+    (command,) = [command for command in COMMANDS if command.name == name]
+    assert options_of(command) & DEFAULTS.keys() <= read
+
+
+def test_python_sees_the_keywords_and_refuses_others():
+    assert "max_seqs: int = 300" in pydoc.render_doc(plmdb.easy_search, renderer=pydoc.plaintext)
+    with pytest.raises(TypeError, match="max_seq"):
+        plmdb.Searcher("T", max_seq=3)
+    declared = typing.get_type_hints(SearchKeywords)
+    assert declared.pop("preset")
+    groups = typing.get_type_hints(SearchOptions).values()
+    assert declared == {name: hint for group in groups for name, hint in typing.get_type_hints(group).items()}
 
 
 @pytest.mark.parametrize(

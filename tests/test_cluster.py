@@ -14,7 +14,7 @@ from conftest import EXAMPLES, MODEL
 from faults import contents
 
 from plmdb.db.sequences import Sequences
-from plmdb.db.writer import draft_layer
+from plmdb.storage.writer import draft_layer
 
 STEPS = [
     f"embeddb T --model {MODEL}",

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
-from plmdb import checked
-from plmdb.checked import CheckedArray, readable
+from plmdb.storage import checked
+from plmdb.storage.checked import CheckedArray, readable
 
 ALL_COLUMNS = "query,target,theader,qaln,taln,tseq,ppos,cigar,tset,evalue,predtm"
 # What reads each kind of layer.

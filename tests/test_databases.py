@@ -10,8 +10,9 @@ from plmdb.db.candidates import all_candidates
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
 from plmdb.db.sequences import Sequences
-from plmdb.db.writer import draft_layer
 from plmdb.models import calibration, records
+from plmdb.searching.index import nearest_in_graph
+from plmdb.storage.writer import draft_layer
 
 
 def table(cli, query="Q", target="T"):
@@ -42,11 +43,13 @@ def test_the_golden_indices_and_candidates_serve(cli):
     assert len(all_candidates("no-codes")) == 1
     assert sorted(Path("no-codes").iterdir()) == before  # nothing was embedded again
     calibrated, means = Embedding.all_of("DB")
-    rows, rough = Index.find(calibrated)._searcher.search(calibrated.vectors, 3, None)
+    rows, rough = Index.find(calibrated).structure.search(calibrated.vectors, 3, None)
     # The codes are FAISS's, so a release of it that reads them otherwise must be noticed.
     vectors = calibrated.whole(np.arange(3))
     np.testing.assert_allclose(rough, np.take_along_axis(vectors @ vectors.T, rows, axis=1), atol=1)
-    assert [own.tolist() for own in Index.find(means).near_means(means.whole(np.arange(1)), 3, None)] == [[0, 1, 2]]
+    assert [own.tolist() for own in nearest_in_graph(Index.find(means), means.whole(np.arange(1)), 3, None)] == [
+        [0, 1, 2]
+    ]
 
 
 def test_the_specification_is_enough_to_read_a_sequence():
@@ -104,7 +107,7 @@ def test_sides_embedded_differently_are_refused(cli, databases):
 
 def test_a_database_outlives_the_calibration_that_made_it(cli, databases, monkeypatch):
     expected = table(cli)
-    old = Embedding.all_of("T")[0].recipe.calibration
+    old = Embedding.all_of("T")[0].encoder.calibration
     codes = replace(old.heads.codes, projection=-old.heads.codes.projection)
     Path(f"{MODEL}.safetensors").write_bytes(records.to_bytes(replace(old, heads=replace(old.heads, codes=codes))))
     monkeypatch.setattr(calibration, "SHIPPED", Path.cwd())

@@ -12,7 +12,6 @@ from test_neighbours import random_vectors
 from plmdb.scoring.alignment import Scoring
 from plmdb.scoring.device import Device
 from plmdb.scoring.neighbours import nearest
-from plmdb.steps import sides
 
 DEVICES = st.sampled_from([Device("cpu", 1), Device("cpu", 2**20)])
 
@@ -41,7 +40,7 @@ def test_alignment_scores_equal_the_kernel(seed, device, width):
 def test_a_search_on_the_device_gives_the_same_table(cli, databases, options):
     expected = cli("easy-search", "Q", "T", "-", *options)
     with (
-        mock.patch.object(sides, "choose_device", return_value="cpu"),
+        mock.patch("plmdb.searching.pipeline.choose_device", return_value="cpu"),
         mock.patch.object(Device, "local_scores", autospec=True, side_effect=Device.local_scores) as scored,
     ):
         assert cli("easy-search", "Q", "T", "-", "--gpu", 1, *options) == expected

@@ -16,9 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import plmdb
-from plmdb.models.catalogue import find_model, locate
-from plmdb.models.encoders import load_encoder
-from plmdb.models.pieces import hidden_states, split
+from plmdb.encoders.files import locate
+from plmdb.encoders.networks import load_network
+from plmdb.encoders.pieces import hidden_states, split
+from plmdb.encoders.registry import find_model
 
 UBIQUITIN = b"MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG"
 PROTEINS = [UBIQUITIN, b"M", b"MKXBUZOLE", UBIQUITIN[::-1] * 4]
@@ -32,7 +33,7 @@ def tokens(protein):
 def assert_close(model, layers, reference, tolerances):
     """Errors are relative to the spread of each layer's states."""
     for precision, tolerance in tolerances.items():
-        found = hidden_states(load_encoder(find_model(model), "cpu", precision), PROTEINS, layers)
+        found = hidden_states(load_network(find_model(model), "cpu", precision), PROTEINS, layers)
         for protein, states in zip(PROTEINS, found, strict=True):
             with torch.no_grad():
                 expected = torch.stack([reference(protein)[layer][0, 1:-1] for layer in layers], 1).numpy()
@@ -54,9 +55,9 @@ def test_real_esm2_matches_transformers():
 
 @pytest.mark.kernel
 def test_a_protein_does_not_depend_on_its_batch():
-    encoder = load_encoder(find_model("esm2-8m"))
-    for protein, together in zip(PROTEINS, hidden_states(encoder, PROTEINS, [5]), strict=True):
-        assert np.array_equal(hidden_states(encoder, [protein], [5])[0], together)
+    network = load_network(find_model("esm2-8m"))
+    for protein, together in zip(PROTEINS, hidden_states(network, PROTEINS, [5]), strict=True):
+        assert np.array_equal(hidden_states(network, [protein], [5])[0], together)
 
 
 @given(st.integers(1, 100_000) | st.integers(1000, 2000))

@@ -14,7 +14,7 @@ from xopen import xopen
 
 import plmdb
 from plmdb.db.sequences import Sequences
-from plmdb.exchange import fasta
+from plmdb.readers import fasta
 
 CLEAN = ">a first\nMKVLAAGIWE\n>b\nHHEPQRSTJOUXZB\n"
 

@@ -8,8 +8,9 @@ import pytest
 from conftest import MODEL
 from faults import contents, forked, lines_run
 
-from plmdb.db import draft, writer
+from plmdb.annotation.hmmer import search_models
 from plmdb.db.sequences import Sequences
+from plmdb.storage import draft, writer
 
 WRITERS = [
     "createdb in.fasta new",
@@ -94,7 +95,7 @@ def interrupt(command, share):
 
 @pytest.mark.parametrize("command", [f"embeddb plain --model {MODEL}", "search T T new"])
 def test_a_killed_command_continues(cli, restart, monkeypatch, command):
-    monkeypatch.setattr("plmdb.steps.align._CELLS_PER_JOB", 1)
+    monkeypatch.setattr("plmdb.searching.tasks._CELLS_PER_TASK", 1)
     expected = interrupt(command, 0.6)
     cli(*command.split())
     assert 0 < int(cli.err.split("continuing after ")[1].split()[0]) < len(Sequences.open("T"))
@@ -102,11 +103,12 @@ def test_a_killed_command_continues(cli, restart, monkeypatch, command):
 
 
 def test_pfamannotate_continues_within_a_pass(cli, restart, monkeypatch):
-    from plmdb.steps import annotate
 
-    command, skipped, search = "pfamannotate plain --hmm models.hmm --clans models.dat", [], annotate.search_models
+    command, skipped, search = "pfamannotate plain --hmm models.hmm --clans models.dat", [], search_models
     expected = interrupt(command, 0.3)
-    monkeypatch.setattr(annotate, "search_models", lambda *given: skipped.append(given[-1]) or search(*given))
+    monkeypatch.setattr(
+        "plmdb.annotation.job.search_models", lambda *given: skipped.append(given[-1]) or search(*given)
+    )
     cli(*command.split())
     assert skipped[0] > 0
     assert contents() == expected

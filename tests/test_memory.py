@@ -8,9 +8,11 @@ from faults import contents
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plmdb import UsageError, scratch
-from plmdb.exchange.mmseqs import PREFILTER, write_mmseqs
+from plmdb import UsageError
 from plmdb.memory import parse_size, threads_within
+from plmdb.readers.mmseqs import PREFILTER
+from plmdb.storage import scratch
+from plmdb.writers.mmseqs import write_mmseqs
 
 
 def test_sizes_read_as_mmseqs_reads_them():
@@ -73,14 +75,14 @@ def test_records_sort_as_tuples_do(parts):
 
 def test_memory_does_not_grow_with_the_database(cli, monkeypatch):
     for name, value in {
-        "scratch.IN_MEMORY": 2**14,
-        "parallel.ROWS_AT_ONCE": 256,
-        "exchange.fasta._CHUNK": 2**12,
+        "storage.scratch.IN_MEMORY": 2**14,
+        "batching.ROWS_AT_ONCE": 256,
+        "readers.fasta._CHUNK": 2**12,
     }.items():
         monkeypatch.setattr(f"plmdb.{name}", value)
     monkeypatch.setattr("plmdb.commands.pfamannotate._DOMAINS_PER_BATCH", 256)
-    monkeypatch.setattr("plmdb.db.draft.CHECKED_WHOLE", 0)
-    monkeypatch.setattr("plmdb.checked.BLOCK", 1024)
+    monkeypatch.setattr("plmdb.storage.draft.CHECKED_WHOLE", 0)
+    monkeypatch.setattr("plmdb.storage.checked.BLOCK", 1024)
     peaks = []
     for count in (10, 10_000, 30_000):
         Path("in.fasta").write_text("".join(f">p{i}\nMKVLE\n" for i in range(count)))

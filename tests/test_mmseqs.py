@@ -12,9 +12,10 @@ from hypothesis import strategies as st
 
 from benchmarks.common import read_proteins, write_proteins
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.identifiers import short_id
-from plmdb.exchange.mmseqs import ALIGNMENT, GENERIC, MmseqsDatabase, write_mmseqs
-from plmdb.exchange.mmseqs import PROTEINS as PROTEIN_KIND
+from plmdb.readers.identifiers import short_id
+from plmdb.readers.mmseqs import ALIGNMENT, GENERIC, MmseqsDatabase
+from plmdb.readers.mmseqs import PROTEINS as PROTEIN_KIND
+from plmdb.writers.mmseqs import write_mmseqs
 
 PROTEINS = read_proteins(EXAMPLES / "query.fasta") | read_proteins(EXAMPLES / "target.fasta")
 PROTEINS = {name: own.translate(bytes.maketrans(b"BJOUZ", b"XXXXX")) for name, own in PROTEINS.items()}

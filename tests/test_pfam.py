@@ -11,8 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.common import read_proteins, write_proteins
-from plmdb.exchange.annotations import read_annotations, table_line
-from plmdb.scoring.domains import Domain, Families
+from plmdb.db.domains import Domain
+from plmdb.readers.annotations import read_annotations
+from plmdb.readers.pfam import Families
+from plmdb.writers.domains import table_line
 
 
 def words(path):

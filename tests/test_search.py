@@ -17,9 +17,9 @@ from Bio import SearchIO
 from conftest import EXAMPLES, MODEL, program
 
 from benchmarks.common import read_proteins, write_proteins
-from plmdb.exchange.identifiers import short_id
 from plmdb.options import COLUMNS, DEFAULT_COLUMNS
-from plmdb.steps import scorers
+from plmdb.readers.identifiers import short_id
+from plmdb.searching import scorers
 from plmdb.training import decoys
 
 QUERY, TARGET = EXAMPLES / "query.fasta", EXAMPLES / "target.fasta"

@@ -1,12 +1,9 @@
 """Every option of the command line, in the groups that the help shows."""
 
 import argparse
-from dataclasses import fields
 from typing import Any, NamedTuple
 
-from plmdb.options import COLUMNS, DEFAULT_MODEL, FORMAT_MODES, PRESETS, TRAINING_STEPS, Options, choices
-
-_DEFAULTS = {field.name: field.default for field in fields(Options)}
+from plmdb.options import COLUMNS, DEFAULT_MODEL, DEFAULTS, FORMAT_MODES, PRESETS, TRAINING_STEPS, choices
 
 
 class Argument(NamedTuple):
@@ -15,13 +12,13 @@ class Argument(NamedTuple):
 
 
 def argument(*names: str, help: str, **settings: Any) -> Argument:
-    """Choices and defaults come from `Options`. An option that is not given is not passed on."""
+    """Choices and defaults come from the option groups. An option that is not given is not passed on."""
     name = settings.get("dest", names[-1].lstrip("-").replace("-", "_"))
-    if name in _DEFAULTS:
+    if name in DEFAULTS:
         if choices(name):
             settings["choices"] = choices(name)
-        if _DEFAULTS[name] is not None:
-            help += f" [{_DEFAULTS[name]}]"
+        if DEFAULTS[name] is not None:
+            help += f" [{DEFAULTS[name]}]"
     return Argument(names, {"help": help} | settings)
 
 

@@ -22,6 +22,7 @@ def _peak_megabytes() -> float:
 
 def main(argv: Sequence[str] | None = None) -> int:
     started, debug, level = time.monotonic(), False, log.level
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or loading numpy starts a thread on every core
     handler = logging.StreamHandler()
     log.addHandler(handler)
     try:

@@ -2,13 +2,13 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from plmdb.db.layer import StrPath
+from plmdb.encoders.networks import choose_device, load_network
+from plmdb.encoders.registry import find_model, identified
 from plmdb.errors import UsageError, require
-from plmdb.exchange.streams import write_bytes
 from plmdb.models import records
-from plmdb.models.catalogue import find_model, identified
-from plmdb.models.encoders import choose_device, load_encoder
-from plmdb.options import DEFAULT_MODEL, TRAINING_STEPS
+from plmdb.options import DEFAULT_MODEL, TRAINING_STEPS, StrPath
+from plmdb.parallel import Workers
+from plmdb.writers.files import write_bytes
 
 _DEPTHS = (3 / 6, 4 / 6, 5 / 6)  # the last layers serve the training task, and tell less about folds
 
@@ -34,11 +34,15 @@ def calibrate(
     if not 0.02 <= sample <= 1:
         raise UsageError("--sample must lie between 0.02 and 1")
     chosen = identified(find_model(model))
-    encoder = load_encoder(chosen, choose_device(gpu))
-    layers = sorted(set(layers or [max(1, round(share * encoder.depth)) for share in _DEPTHS]))
-    if not 1 <= layers[0] <= layers[-1] <= encoder.depth:
-        raise UsageError(f"--layers: {chosen.name} has the layers 1 to {encoder.depth}")
-    with write_bytes(output) as file, tempfile.TemporaryDirectory(dir=Path(output).parent) as scratch:
-        states = StateCache(Path(cache or scratch), chosen, encoder, threads)
+    network = load_network(chosen, choose_device(gpu))
+    layers = sorted(set(layers or [max(1, round(share * network.depth)) for share in _DEPTHS]))
+    if not 1 <= layers[0] <= layers[-1] <= network.depth:
+        raise UsageError(f"--layers: {chosen.name} has the layers 1 to {network.depth}")
+    with (
+        write_bytes(output) as file,
+        tempfile.TemporaryDirectory(dir=Path(output).parent) as scratch,
+        Workers(threads).working() as workers,
+    ):
+        states = StateCache(Path(cache or scratch), chosen, network, workers)
         states.folder.mkdir(parents=True, exist_ok=True)
         file.write(records.to_bytes(fit_calibration(Path(data), layers, sample, steps, states)))

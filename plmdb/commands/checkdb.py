@@ -1,8 +1,8 @@
 import logging
 
 from plmdb.db.kinds import open_all
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
+from plmdb.options import StrPath
 
 log = logging.getLogger(__name__)
 

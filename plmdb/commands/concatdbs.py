@@ -1,8 +1,10 @@
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
-from plmdb.steps.copying import copy_proteins
+from plmdb.embedding.copying import copy_proteins
+from plmdb.options import StrPath
+from plmdb.writers.files import refuse_overwrite
 
 
 def concatdbs(first: StrPath, second: StrPath, output: StrPath, *, threads: int | None = None) -> None:
     """Join two sequence databases, with their embeddings and domains."""
-    copy_proteins([(own, range(len(own))) for own in map(Sequences.open, (first, second))], output, threads)
+    refuse_overwrite(output, first, second)
+    copy_proteins([(part, range(len(part))) for part in map(Sequences.open, (first, second))], output, threads)

@@ -1,6 +1,6 @@
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.streams import refuse_overwrite, write_bytes
+from plmdb.options import StrPath
+from plmdb.writers.files import refuse_overwrite, write_bytes
 
 
 def convert2fasta(database: StrPath, output: StrPath) -> None:

@@ -1,14 +1,18 @@
 import os
 from collections.abc import Sequence
 
-from plmdb.db.layer import StrPath, is_current
 from plmdb.db.sequences import Sequences
-from plmdb.db.writer import commit, draft_layer
 from plmdb.errors import UsageError
-from plmdb.exchange import mmseqs
-from plmdb.exchange.identifiers import short_id
-from plmdb.exchange.mmseqs_results import EXPORT_LAYER, export_result, mmseqs_keys, open_result
-from plmdb.exchange.streams import refuse_overwrite, replacing, to_bytes
+from plmdb.options import StrPath
+from plmdb.readers import mmseqs
+from plmdb.readers.identifiers import short_id
+from plmdb.readers.mmseqs_results import EXPORT_LAYER, mmseqs_keys, open_result
+from plmdb.readers.text import to_bytes
+from plmdb.storage.atomic import replacing
+from plmdb.storage.layer import is_current
+from plmdb.storage.writer import commit, draft_layer
+from plmdb.writers.files import refuse_overwrite
+from plmdb.writers.mmseqs import export_result, write_mmseqs
 
 
 def _export_sequences(sequences: Sequences, output: StrPath) -> None:
@@ -17,9 +21,7 @@ def _export_sequences(sequences: Sequences, output: StrPath) -> None:
         with draft_layer(database, EXPORT_LAYER) as draft:
             commit(draft, identity)
     keys = mmseqs_keys(sequences)
-    mmseqs.write_mmseqs(
-        f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in enumerate(keys))
-    )
+    write_mmseqs(f"{output}_h", mmseqs.GENERIC, ((key, sequences.header(row) + b"\n") for row, key in enumerate(keys)))
     with replacing(f"{output}.lookup", follow=False) as lookup, lookup.open("wb") as file:
         file.writelines(
             b"%d\t%s\t%d\n" % (key, short_id(sequences.id(row)), sequences.source_of(row))
@@ -27,7 +29,7 @@ def _export_sequences(sequences: Sequences, output: StrPath) -> None:
         )
     with replacing(f"{output}.source", follow=False) as source:
         source.write_bytes(to_bytes("".join(f"{i}\t{name}\n" for i, name in enumerate(sequences.source_names))))
-    mmseqs.write_mmseqs(output, mmseqs.PROTEINS, ((key, sequences[row] + b"\n") for row, key in enumerate(keys)))
+    write_mmseqs(output, mmseqs.PROTEINS, ((key, sequences[row] + b"\n") for row, key in enumerate(keys)))
 
 
 def convert2mmseqs(inputs: StrPath | Sequence[StrPath], output: StrPath) -> None:

@@ -1,11 +1,12 @@
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
-from plmdb.exchange.columns import MissingColumnError
-from plmdb.exchange.mmseqs_results import open_result
-from plmdb.exchange.streams import refuse_overwrite
-from plmdb.exchange.table import Layout
-from plmdb.memory import Size, threads_within
+from plmdb.memory import Size
+from plmdb.options import StrPath
+from plmdb.parallel import Workers
+from plmdb.readers.mmseqs_results import open_result
+from plmdb.writers.columns import MissingColumnError
+from plmdb.writers.files import refuse_overwrite
+from plmdb.writers.table import Layout
 
 
 def convertalis(
@@ -26,7 +27,7 @@ def convertalis(
     layout = Layout.of(format_output, format_mode, dialect, hits.column_names)
     names = [name for name in hits.column_names if name != "steps" or layout.needs_backtraces]
     refuse_overwrite(output, query, target, result)
-    with layout.writer(output, threads_within(split_memory_limit, threads)) as write:
+    with Workers(threads, split_memory_limit).working() as workers, layout.writer(output, workers) as write:
         try:
             write(queries, targets, hits.batches(layout.hits_per_batch, names))
         except MissingColumnError as error:

@@ -5,13 +5,13 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences, SequenceWriter, writing_sequences
 from plmdb.errors import UsageError
-from plmdb.exchange import mmseqs
-from plmdb.exchange.fasta import clean_sequence, read_fasta
-from plmdb.exchange.identifiers import short_id
 from plmdb.memory import Size, threads_within
+from plmdb.options import StrPath
+from plmdb.readers import mmseqs
+from plmdb.readers.fasta import clean_sequence, read_fasta
+from plmdb.readers.identifiers import short_id
 
 log = logging.getLogger(__name__)
 

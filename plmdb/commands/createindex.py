@@ -1,13 +1,15 @@
-from typing import Any
+from typing import Unpack
 
-from plmdb.db.layer import StrPath
-from plmdb.db.sequences import Sequences
-from plmdb.options import Options
-from plmdb.steps.indexing import write_index
-from plmdb.steps.sides import current_embedding
+from plmdb.embedding.plan import Holdings, stored_embedding
+from plmdb.keywords import IndexKeywords, spelled_out
+from plmdb.options import EmbeddingOptions, Resources, StrPath
+from plmdb.searching.indexing import write_index
 
 
-def createindex(database: StrPath, tmp: StrPath | None = None, **given: Any) -> None:
+@spelled_out
+def createindex(database: StrPath, tmp: StrPath | None = None, **keywords: Unpack[IndexKeywords]) -> None:
     """Index an embedding. Searches then use the index, unless they are given `probes=0`."""
-    options, sequences = Options.of(**given), Sequences.open(database)
-    write_index(sequences, current_embedding(sequences, options), options)
+    holdings = Holdings.open(database)
+    embedding = stored_embedding(holdings, EmbeddingOptions.of(keywords))
+    with Resources.of(keywords).workers().working() as workers:
+        write_index(holdings.sequences, embedding, workers)

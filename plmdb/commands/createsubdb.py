@@ -1,15 +1,17 @@
 from pathlib import Path
 
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.mmseqs import is_mmseqs
-from plmdb.exchange.streams import read_text, to_bytes
-from plmdb.steps.copying import copy_proteins
-from plmdb.steps.selection import distinct_rows
+from plmdb.embedding.copying import copy_proteins
+from plmdb.options import StrPath
+from plmdb.readers.mmseqs import is_mmseqs
+from plmdb.readers.selection import distinct_rows
+from plmdb.readers.text import read_text, to_bytes
+from plmdb.writers.files import refuse_overwrite
 
 
 def createsubdb(listed: StrPath, database: StrPath, output: StrPath, *, id_mode: int = 0) -> None:
     """Copy some proteins, with their embeddings and domains. `listed` has one a line, or is a database."""
+    refuse_overwrite(output, database)
     sequences = Sequences.open(database)
     if Path(listed).is_dir():
         other = Sequences.open(listed)

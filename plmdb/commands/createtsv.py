@@ -1,9 +1,10 @@
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.cells import join_cells
-from plmdb.exchange.columns import Rows
-from plmdb.exchange.mmseqs_results import fields, open_result
-from plmdb.exchange.streams import refuse_overwrite, write_bytes
+from plmdb.options import StrPath
+from plmdb.readers.mmseqs_results import open_result
+from plmdb.writers.cells import join_cells
+from plmdb.writers.columns import Rows
+from plmdb.writers.files import refuse_overwrite, write_bytes
+from plmdb.writers.mmseqs import result_fields
 
 
 def createtsv(query: StrPath, target: StrPath, result: StrPath, output: StrPath, *, dialect: str = "blast") -> None:
@@ -13,5 +14,5 @@ def createtsv(query: StrPath, target: StrPath, result: StrPath, output: StrPath,
     with write_bytes(output) as file:
         for hits in open_result(result, queries, targets).batches(2**14):
             rows = Rows(queries, targets, hits, dialect == "mmseqs")
-            scores = fields(rows, hits) if len(hits.columns) > 1 else []
+            scores = result_fields(rows, hits) if len(hits.columns) > 1 else []
             file.write(join_cells([rows.cells("query"), rows.cells("target"), *scores]))

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from plmdb.commands.createdb import createdb
 from plmdb.commands.embeddb import embeddb
-from plmdb.db.layer import StrPath
 from plmdb.errors import PlmdbError, UsageError, require
-from plmdb.exchange.pfam import read_families
+from plmdb.options import StrPath
 from plmdb.progress import duration, progress
+from plmdb.readers.pfam import read_families
+from plmdb.storage.atomic import replacing
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,8 @@ def databases(
             read_families(files[1])
             Path(database).mkdir(parents=True, exist_ok=True)
             for file in files:
-                shutil.move(file, Path(database, file.name))
+                with replacing(Path(database, file.name)) as scratch:
+                    shutil.move(file, scratch)
         else:
             createdb(files[0], database)
             if prott5_vectors:

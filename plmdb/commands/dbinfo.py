@@ -5,10 +5,11 @@ from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
 from plmdb.db.kinds import open_all
-from plmdb.db.layer import Layer, StrPath
 from plmdb.db.results import Result
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.streams import write_bytes
+from plmdb.options import StrPath
+from plmdb.storage.layer import Layer
+from plmdb.writers.files import write_bytes
 
 
 def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple[str, object]]:
@@ -33,11 +34,11 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
             yield "hits", len(layer["target"])
             yield "made by", opened.step
             yield from ((side, facts["name"]) for side, facts in opened.sides.items())
-        case Embedding(recipe=recipe):
+        case Embedding(encoder=encoder):
             yield "proteins", opened.proteins
-            yield "model", f"{recipe.model.source} {recipe.model.revision}".strip()
+            yield "model", f"{encoder.model.source} {encoder.model.revision}".strip()
             yield "precision", "imported" if manifest["imported"] else manifest["precision"]
-            yield "calibration", recipe.calibration.provenance if recipe.calibration_file else "none"
+            yield "calibration", encoder.calibration.provenance if encoder.is_calibrated else "none"
             yield "residue codes", "yes" if "codes" in layer.arrays else "no"
         case Index():
             yield "kind", opened.kind

@@ -1,15 +1,16 @@
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
+from typing import Any, Unpack
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.commands.easy_search import run_workflow
-from plmdb.db.layer import StrPath
+from plmdb.commands._workflows import EasySearch, easy_workflow
+from plmdb.keywords import EasyKeywords, spelled_out
+from plmdb.options import StrPath
 from plmdb.scoring.hits import Hits
-from plmdb.scratch import spooled
-from plmdb.steps.search import search_hits
-from plmdb.steps.sides import Sides
+from plmdb.searching.preparing import plan_backwards, prepare_search
+from plmdb.storage.scratch import spooled
 
 
 def _best(hits: Hits) -> Hits:
@@ -22,15 +23,21 @@ def _pairs(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint64]:
     return first.astype(np.uint64) << np.uint64(32) | second.astype(np.uint64)
 
 
-def _reciprocal(sides: Sides, predict: bool) -> Iterator[Hits]:
-    backwards = search_hits(Sides(sides.target, sides.query, sides.options, sides.spares).indexed(), predict=False)
+def _reciprocal(easy: EasySearch) -> Iterator[Hits]:
+    options, workers = easy.pipeline.options, easy.workers
+    targets, pipeline = prepare_search(plan_backwards(easy.plan, options), options, workers)
+    backwards = replace(pipeline, is_backwards=True).search(targets, range(len(targets)), workers, scores=set())
     returned = spooled((_pairs(hits.columns["target"], hits.queries) for hits in map(_best, backwards)), "u8", None)
     returned.sort()
-    for hits in map(_best, search_hits(sides, predict)):
+    for hits in map(_best, easy.pipeline.search(easy.queries, range(len(easy.queries)), workers, easy.scores)):
         pairs = _pairs(hits.queries, hits.columns["target"])
         yield hits.where(returned.searchsorted(pairs, "right") > returned.searchsorted(pairs, "left"))
 
 
-def easy_rbh(query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **options: Any) -> None:
+@spelled_out
+def easy_rbh(
+    query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **keywords: Unpack[EasyKeywords]
+) -> None:
     """Write the pairs that are each other's best hit."""
-    run_workflow(_reciprocal, query, target, output, tmp, **options)
+    with easy_workflow(query, target, output, tmp, keywords) as easy:
+        easy.write(_reciprocal(easy))

@@ -3,12 +3,12 @@ from typing import Any
 
 import numpy as np
 
-from plmdb.db.layer import StrPath
 from plmdb.db.results import Result, derive_result
 from plmdb.errors import UsageError
-from plmdb.exchange.columns import SCORES
-from plmdb.exchange.streams import refuse_overwrite
+from plmdb.options import StrPath
 from plmdb.scoring.hits import Hits
+from plmdb.writers.columns import SCORES
+from plmdb.writers.files import refuse_overwrite
 
 _COMPARISONS: dict[str, Any] = {"le": operator.le, "ge": operator.ge, "e": operator.eq}
 

@@ -1,9 +1,10 @@
 from pathlib import Path
 
-from plmdb.db.layer import StrPath, manifest_path, own_layers
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
-from plmdb.exchange.streams import refuse_overwrite
+from plmdb.options import StrPath
+from plmdb.storage.layer import manifest_path, own_layers
+from plmdb.writers.files import refuse_overwrite
 
 
 def lndb(database: StrPath, output: StrPath) -> None:

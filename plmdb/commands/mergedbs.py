@@ -3,12 +3,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from plmdb.db.layer import StrPath
 from plmdb.db.results import Result, derive_result
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
-from plmdb.exchange.streams import refuse_overwrite
+from plmdb.options import StrPath
 from plmdb.scoring.hits import Columns, Hits, concatenate, take
+from plmdb.writers.files import refuse_overwrite
 
 
 def _merged(parts: Sequence[Columns]) -> Columns:

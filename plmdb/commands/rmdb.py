@@ -1,8 +1,9 @@
 import logging
 from pathlib import Path
 
-from plmdb.db.layer import StrPath, own_layers
-from plmdb.db.writer import drafts, remove_layer
+from plmdb.options import StrPath
+from plmdb.storage.layer import own_layers
+from plmdb.storage.writer import drafts, remove_layer
 
 log = logging.getLogger(__name__)
 

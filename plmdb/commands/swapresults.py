@@ -5,19 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import spans
-from plmdb.db.layer import StrPath, fingerprint
+from plmdb.batching import chunks, runs
 from plmdb.db.results import describe_sides, write_result
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.mmseqs_results import AnyResult, open_result
-from plmdb.exchange.streams import refuse_overwrite
 from plmdb.memory import Size, threads_within
-from plmdb.parallel import chunks, runs
-from plmdb.scoring.hits import COLUMN_TYPES, Columns, Hits
-from plmdb.scratch import Spool, sorted_records
+from plmdb.options import StrPath
+from plmdb.readers.mmseqs_results import AnyResult, open_result
+from plmdb.scoring.hits import COLUMN_TYPES, HITS_PER_BATCH, Columns, Hits
+from plmdb.storage.checked import spans
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.scratch import Spool, sorted_records
+from plmdb.writers.files import refuse_overwrite
 
 _OTHER_SIDE = np.array([0, 2, 1], np.uint32)  # of each operation in a backtrace
-_HITS_PER_BATCH = 2**15
 
 
 def _swapped(hits: Hits, queries: Sequences, targets: Sequences, scoring: str) -> Columns:
@@ -47,7 +47,7 @@ def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: 
     step_starts, new_queries, order = (Spool(np.int64, folder) for _ in range(3))
 
     def keys() -> Iterator[list[NDArray[Any]]]:
-        for hits in source.batches(_HITS_PER_BATCH):
+        for hits in source.batches(HITS_PER_BATCH):
             columns, rows = _swapped(hits, queries, targets, source.scoring), hits.columns["target"]
             scores = next(
                 (columns[name] for name in ("bits", "similarity", "prefilter_score") if name in columns), 0 * rows
@@ -74,7 +74,7 @@ def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: 
     starts, rows, places = step_starts.finish(), new_queries.finish(), order.finish()
     for part in chunks(range(len(targets))):
         offsets = rows.searchsorted(np.arange(part.start, part.stop + 1))
-        for run in runs((np.diff(offsets) + 1).tolist(), _HITS_PER_BATCH):
+        for run in runs((np.diff(offsets) + 1).tolist(), HITS_PER_BATCH):
             own = places[offsets[run.start] : offsets[run.stop]]
             columns = {name: column[own] for name, column in stored.items() if name != "steps"}
             if "steps" in stored:

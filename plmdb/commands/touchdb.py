@@ -1,4 +1,5 @@
-from plmdb.db.layer import StrPath, open_layer, own_layers
+from plmdb.options import StrPath
+from plmdb.storage.layer import open_layer, own_layers
 
 
 def touchdb(database: StrPath) -> None:

@@ -1,9 +1,9 @@
 import os
 
-from plmdb.db.layer import StrPath
 from plmdb.db.sequences import Sequences
-from plmdb.exchange.streams import write_bytes
-from plmdb.steps.selection import find_rows
+from plmdb.options import StrPath
+from plmdb.readers.selection import find_rows
+from plmdb.writers.files import write_bytes
 
 
 def view(database: StrPath, *, id_list: str, id_mode: int = 0) -> None:

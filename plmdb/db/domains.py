@@ -1,24 +1,36 @@
 """The domain layer: each protein's Pfam domains, and inverted indices from clans and families."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from plmdb.db import rules
-from plmdb.db.draft import Draft
-from plmdb.db.layer import Layer, manifest_path, open_layer
+from plmdb.batching import chunks, sizes
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
-from plmdb.parallel import chunks, sizes
-from plmdb.scoring.domains import Domain
-from plmdb.scratch import sorted_records
+from plmdb.storage import rules
+from plmdb.storage.draft import Draft
+from plmdb.storage.layer import Layer, manifest_path, open_layer
+from plmdb.storage.scratch import sorted_records
 
 NAME = "domains"
 Grouping = Literal["clan", "family"]
 _NUMBERS = {"start": np.int32, "end": np.int32, "bits": np.float32, "evalue": np.float64}
+
+
+class Domain(NamedTuple):
+    """Positions are 1-based and inclusive, and 0 where the source gives none."""
+
+    family: str
+    start: int = 0
+    end: int = 0
+    clan: str = ""
+    name: str = ""
+    bits: float = math.nan
+    evalue: float = math.nan
 
 
 def _key(accession: str) -> int:
@@ -48,8 +60,8 @@ class DomainWriter:
         return self._labels[label]
 
     def add(self, batch: Sequence[Sequence[Domain]]) -> None:
-        domains = [domain for own in batch for domain in sorted(own, key=lambda d: (d.start, d.end, d.family))]
-        self._draft.append_ends("offsets", "label", [len(own) for own in batch])
+        domains = [domain for found in batch for domain in sorted(found, key=lambda d: (d.start, d.end, d.family))]
+        self._draft.append_ends("offsets", "label", [len(found) for found in batch])
         self._draft.append("label", np.array(list(map(self._number, domains)), np.uint32))
         for name, dtype in _NUMBERS.items():
             self._draft.append(name, np.array([getattr(domain, name) for domain in domains], dtype))
@@ -105,8 +117,8 @@ class Domains:
         return (row for row, count in enumerate(sizes(offsets, range(len(offsets) - 1))) if count)
 
     def __getitem__(self, row: int) -> list[Domain]:
-        own = slice(*self.layer["offsets"][row : row + 2])
-        label, *numbers = (self.layer[name][own].tolist() for name in ("label", *_NUMBERS))
+        span = slice(*self.layer["offsets"][row : row + 2])
+        label, *numbers = (self.layer[name][span].tolist() for name in ("label", *_NUMBERS))
         return [
             Domain(family, start, end, clan, name, bits, evalue)
             for (family, clan, name), start, end, bits, evalue in zip(
@@ -114,23 +126,7 @@ class Domains:
             )
         ]
 
-    def _members(self, grouping: Grouping, name: str) -> NDArray[np.uint32]:
+    def members(self, grouping: Grouping, name: str) -> NDArray[np.uint32]:
+        """The rows, rising, that have a domain of this clan or family."""
         keys, key = self.layer[f"{grouping}_keys"], _key(name)
         return self.layer[f"{grouping}_rows"][keys.searchsorted(key, "left") : keys.searchsorted(key, "right")]
-
-    def _groups(self, domains: Sequence[Domain], grouping: Grouping) -> list[NDArray[np.uint32]]:
-        # A shared family is a shared clan even if the two sides were given different clan tables.
-        groups = [self._members("family", family) for family in {d.family for d in domains}]
-        if grouping == "clan":
-            groups += [self._members("clan", clan) for clan in {d.clan for d in domains if d.clan}]
-        return [rows for rows in groups if len(rows)]
-
-    def partners(self, domains: Sequence[Domain], grouping: Grouping) -> NDArray[np.uint32]:
-        """The rows, rising, that share a clan or a family with `domains`."""
-        return np.unique(np.concatenate([np.zeros(0, np.uint32), *self._groups(domains, grouping)]))
-
-    def share_a_clan(self, domains: Sequence[Domain], rows: NDArray[Any]) -> NDArray[np.bool_]:
-        shared = np.zeros(len(rows), bool)
-        for members in self._groups(domains, "clan"):
-            shared |= members.take(members.searchsorted(rows.astype(np.uint32)), mode="clip") == rows
-        return shared

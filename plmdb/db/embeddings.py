@@ -3,26 +3,25 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from plmdb.db import rules
-from plmdb.db.draft import Draft
-from plmdb.db.layer import Layer, StrPath, layer_names, open_layer
 from plmdb.db.sequences import MAX_RESIDUES, Sequences, append_digest_order, expect_digests, first_rows, offsets_of
+from plmdb.encoders.encoder import Arrays, Encoder
+from plmdb.encoders.files import Model
+from plmdb.encoders.registry import registered
 from plmdb.errors import PlmdbError
-from plmdb.models.calibration import Calibration, read_calibration
-from plmdb.models.catalogue import Model
-from plmdb.options import Precision, Representation
+from plmdb.options import Precision, StrPath
 from plmdb.scoring.neighbours import Vectors
-from plmdb.scratch import joined
+from plmdb.storage import rules
+from plmdb.storage.draft import Draft
+from plmdb.storage.layer import Layer, layer_names, open_layer
+from plmdb.storage.scratch import joined
 
-Arrays = dict[str, NDArray[Any]]
 PREFIX = "embedding-"
 # The offsets that divide each array among the proteins; None for one row a protein.
 _DIVIDED_BY = {
@@ -34,54 +33,27 @@ _DIVIDED_BY = {
     "means": None,
 }
 # The name and the digest become parts of paths.
-_MODEL = {"name": re.compile(r"[\w-]+"), "source": str, "revision": str, "weights": re.compile(r"[0-9a-f]*")}
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """How proteins are embedded. Two sides can be compared if their recipes agree."""
-
-    model: Model
-    calibration_file: bytes = b""
-
-    @property
-    def representation(self) -> Representation:
-        return "calibrated" if self.calibration_file else "mean"
-
-    @property
-    def layer_name(self) -> str:
-        return PREFIX + self.model.name + ("" if self.calibration_file else "-mean")
-
-    @property
-    def vector_kind(self) -> str:
-        """Tells an SS-predictor whether these are the vectors that it was trained on."""
-        calibrated = f"calibration {xxhash.xxh3_64_hexdigest(self.calibration_file)}"
-        return f"{self.model.name} {calibrated if self.calibration_file else 'mean'}"
-
-    @cached_property
-    def calibration(self) -> Calibration:
-        return read_calibration(self.calibration_file, f"the calibration of {self.model.name}")
-
-    def agrees_with(self, other: "Recipe") -> bool:
-        return self.model.same_as(other.model) and self.calibration_file == other.calibration_file
-
-    def through(self, model: Model | None) -> "Recipe":
-        """The same recipe with the weights taken from `model`, if that is another copy of them."""
-        return replace(self, model=model) if model and model.weights and model.same_as(self.model) else self
-
-    def __str__(self) -> str:
-        return self.model.name + ("" if self.calibration_file else " (last-layer means)")
+_DIGEST = re.compile(r"[0-9a-f]*")
+_MODEL = {"name": re.compile(r"[\w-]+"), "source": str, "revision": str, "weights": _DIGEST}
 
 
 class Detail(NamedTuple):
-    """How much a layer holds of what its recipe gives."""
+    """How much a layer holds of what its encoder gives."""
 
     precision: Precision = "fast"
     codes: bool = True  # of a calibrated layer
     residue_states: bool = False  # of a mean layer
 
+    def covers(self, wanted: "Detail") -> bool:
+        is_precise = self.precision in (wanted.precision, "float32")
+        return is_precise and self.codes >= wanted.codes and self.residue_states >= wanted.residue_states
+
     def keeps(self, name: str) -> bool:
         return bool(self._asdict().get(name, True))
+
+
+def embedding_name(model_name: str, encoder: Encoder) -> str:
+    return PREFIX + model_name + ("" if encoder.is_calibrated else "-mean")
 
 
 def _protein(names: Iterable[str], read: Callable[[str, int, int], NDArray[Any]], row: int) -> Arrays:
@@ -91,27 +63,30 @@ def _protein(names: Iterable[str], read: Callable[[str, int, int], NDArray[Any]]
     return {name: read(name, *bounds(_DIVIDED_BY[name])) for name in names if name in _DIVIDED_BY}
 
 
-def _read_recipe(layer: Layer) -> Recipe:
+def _read_encoder(layer: Layer) -> Encoder:
     model = layer.fact("model", _MODEL)
     calibration = layer.expect("calibration", "u1").tobytes() if "calibration" in layer.arrays else b""
-    return Recipe(Model(*(model[field.name] for field in fields(Model))), calibration)
+    inputs = layer.fact("model", {"inputs": _DIGEST})["inputs"] if "inputs" in model else ""
+    model = Model(**{key: model[key] for key in _MODEL}, inputs=inputs)
+    named = registered(model)
+    return Encoder(replace(model, inputs=named.inputs) if named and model.weights else model, calibration)
 
 
-def _expect_arrays(layer: Layer, recipe: Recipe) -> None:
+def _expect_arrays(layer: Layer, encoder: Encoder) -> None:
     count, offsets = expect_digests(layer), layer.expect("offsets", "<i8")
     residues = int(offsets[-1]) if len(offsets) else 0
     layer.expect_offsets("offsets", count, residues, 1, MAX_RESIDUES)
-    own = ("traits", "vectors", "vector_scales", "codes") if recipe.calibration_file else ("means", "residue_states")
-    if strays := layer.arrays.keys() & _DIVIDED_BY.keys() - {*own}:
+    allowed = ("traits", "vectors", "vector_scales", "codes") if encoder.is_calibrated else ("means", "residue_states")
+    if strays := layer.arrays.keys() & _DIVIDED_BY.keys() - {*allowed}:
         raise layer.damaged(f"{min(strays)} does not belong in it")
     if not count:  # a shard may have nothing new
         return
-    if not recipe.calibration_file:
+    if not encoder.is_calibrated:
         width = layer.expect("means", "<f4", (count, None), rules.finite).shape[1]
         if "residue_states" in layer.arrays:
             layer.expect("residue_states", "<f2", (residues, width))
         return
-    heads = recipe.calibration.heads
+    heads = encoder.calibration.heads
     vectors = len(layer.expect("vectors", "i1", (None, heads.vectors.width)))
     layer.expect_offsets("vector_offsets", count, vectors, 1, MAX_RESIDUES)
     layer.expect("vector_scales", "<f4", (vectors,), rules.within(0, 1e6))
@@ -125,34 +100,35 @@ class Embedding:
     """Of a whole database, or of some proteins, which are then found by their digests."""
 
     layer: Layer
-    recipe: Recipe
+    encoder: Encoder
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Embedding.of, (self.layer, self.recipe.model)
+        return Embedding.of, (self.layer, self.encoder.model)
 
     @classmethod
     def of(cls, layer: Layer, model: Model | None = None) -> "Embedding":
         """`model` may be another copy of its weights."""
         for key in ("sequences", "precision", "imported"):
             layer.fact(key, str)
-        _expect_arrays(layer, recipe := _read_recipe(layer))
-        return cls(layer, recipe.through(model))
+        _expect_arrays(layer, encoder := _read_encoder(layer))
+        return cls(layer, encoder.with_weights_from(model))
 
     @classmethod
-    def in_memory(cls, proteins: Sequence[Arrays], recipe: Recipe) -> "Embedding":
+    def in_memory(cls, proteins: Sequence[Arrays], encoder: Encoder) -> "Embedding":
         arrays = {name: joined([protein[name] for protein in proteins]) for name in proteins[0]}
-        for name in ("codes", "vectors"):
-            arrays[str(_DIVIDED_BY[name])] = offsets_of(protein.get(name, ()) for protein in proteins)
-        return cls(Layer.in_memory(arrays), recipe)
+        for name in proteins[0]:
+            if offsets := _DIVIDED_BY[name]:
+                arrays[offsets] = offsets_of(protein[name] for protein in proteins)
+        return cls(Layer.in_memory(arrays), encoder)
 
     @classmethod
     def all_of(cls, database: StrPath) -> list["Embedding"]:
-        """Stale layers too: they still spare embedding the proteins that they hold."""
+        """Stale layers too: the proteins that they hold need not be embedded again."""
         return [cls.of(open_layer(database, name)) for name in layer_names(database, PREFIX)]
 
     @classmethod
     def readable(cls, database: StrPath, names: Iterable[str] | None = None) -> Iterator["Embedding"]:
-        """Those that can lend their proteins. What is damaged is embedded again."""
+        """Those whose proteins can be copied. What is damaged is embedded again."""
         for name in layer_names(database, PREFIX) if names is None else names:
             with suppress(PlmdbError, FileNotFoundError):
                 yield cls.of(open_layer(database, name))
@@ -174,38 +150,43 @@ class Embedding:
 
     def whole(self, rows: Any) -> NDArray[np.float32]:
         """One vector for each protein."""
-        return self.vectors.whole(rows) if self.recipe.calibration_file else self.layer["means"][rows]
+        return self.vectors.whole(rows) if self.encoder.is_calibrated else self.layer["means"][rows]
 
     @property
     def detail(self) -> Detail:
-        codes = "codes" in self.layer.arrays or not self.recipe.calibration_file
+        codes = "codes" in self.layer.arrays or not self.encoder.is_calibrated
         return Detail(self.layer.manifest.get("precision", "fast"), codes, "residue_states" in self.layer.arrays)
 
-    def suffices(self, wanted: Detail) -> bool:
-        precision, codes, states = self.detail
-        return precision in (wanted.precision, "float32") and codes >= wanted.codes and states >= wanted.residue_states
+    def can_supply(self, encoder: Encoder, detail: Detail) -> bool:
+        """Whether its proteins are what `encoder` would give, in at least this detail."""
+        return self.encoder.same_as(encoder) and self.detail.covers(detail)
 
     def protein(self, row: int, length: int | None = None) -> Arrays:
-        """A borrower gives the `length` that it expects."""
+        """`length` is what the caller expects of a protein that it found by its digest."""
         if length and self.layer["offsets"][row + 1] - self.layer["offsets"][row] != length:
             raise self.layer.damaged("a protein has the wrong length")
         return _protein(self.layer.arrays, lambda name, start, stop: self.layer[name][start:stop], row)
 
 
-def find_lenders(donors: Sequence[Embedding], digests: NDArray[np.bytes_]) -> list[tuple[Embedding, int] | None]:
-    """For each sequence, a donor that holds it and the row there."""
-    lenders: list[tuple[Embedding, int] | None] = [None] * len(digests)
-    for donor in donors:
-        with suppress(PlmdbError):  # a damaged layer lends nothing
-            found = first_rows(donor.layer, digests)
-            for i in np.flatnonzero(found >= 0).tolist():
-                lenders[i] = donor, int(found[i])
-    return lenders
+class StoredProtein(NamedTuple):
+    embedding: Embedding
+    row: int
+
+
+def find_stored(embeddings: Sequence[Embedding], digests: NDArray[np.bytes_]) -> list[StoredProtein | None]:
+    """For each sequence, a place where one of the embeddings holds it."""
+    places: list[StoredProtein | None] = [None] * len(digests)
+    for embedding in embeddings:
+        with suppress(PlmdbError):  # what a damaged layer holds is embedded again
+            rows = first_rows(embedding.layer, digests)
+            for i in np.flatnonzero(rows >= 0).tolist():
+                places[i] = StoredProtein(embedding, int(rows[i]))
+    return places
 
 
 class EmbeddingWriter:
-    def __init__(self, draft: Draft, recipe: Recipe, detail: Detail) -> None:
-        self._draft, self._recipe, self._detail = draft, recipe, detail
+    def __init__(self, draft: Draft, encoder: Encoder, detail: Detail) -> None:
+        self._draft, self._encoder, self._detail = draft, encoder, detail
         if "offsets" not in draft:
             draft.append("offsets", np.zeros(1, np.int64))
             draft.declare("digests", "S16")
@@ -231,7 +212,7 @@ class EmbeddingWriter:
     def finish(self, sequences: str = "", imported: str = "") -> dict[str, Any]:
         """The manifest's facts. `sequences` is the content of the database, if the layer holds all of it."""
         append_digest_order(self._draft)
-        if self._recipe.calibration_file:
-            self._draft.append("calibration", np.frombuffer(self._recipe.calibration_file, np.uint8))
-        model, precision = asdict(self._recipe.model), self._detail.precision
+        if self._encoder.is_calibrated:
+            self._draft.append("calibration", np.frombuffer(self._encoder.calibration_file, np.uint8))
+        model, precision = asdict(self._encoder.model), self._detail.precision
         return {"sequences": sequences, "model": model, "precision": precision, "imported": imported}

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.db import embeddings, rules
+from plmdb.db import embeddings
 from plmdb.db.embeddings import Embedding
-from plmdb.db.layer import Layer, fingerprint, manifest_path, open_layer
-from plmdb.db.sequences import Sequences
-from plmdb.models.representation import unit
 from plmdb.scoring.lists import Lists, entry_bytes, load_faiss
-from plmdb.scoring.neighbours import Neighbours, Vectors, best_of, pair_scores
-from plmdb.scoring.seeds import SEEDED, SeedMatcher
-from plmdb.scoring.words import sharing_words
+from plmdb.scoring.neighbours import Vectors
+from plmdb.storage import rules
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.layer import Layer, manifest_path, open_layer
 
 log = logging.getLogger(__name__)
 
@@ -30,18 +28,13 @@ def index_name(embedding: Embedding) -> str:
 def index_fingerprint(embedding: Embedding) -> str:
     """Adding codes to the embedding leaves it as it is."""
     manifest = embedding.layer.manifest
-    scanned = manifest["files"]["vectors" if embedding.recipe.calibration_file else "means"]
+    scanned = manifest["files"]["vectors" if embedding.encoder.is_calibrated else "means"]
     return fingerprint("index", manifest["sequences"], scanned["xxh128"])
-
-
-def _shortlist(count: int) -> int:
-    """How many are scored exactly, to find the best `count`."""
-    return 2 * count + 400
 
 
 class Index:
     def __init__(self, layer: Layer) -> None:
-        self.layer, self._proteins, self._width = layer, layer.fact("proteins", int), layer.fact("width", int)
+        self.layer, self.proteins, self._width = layer, layer.fact("proteins", int), layer.fact("width", int)
         self.kind = "HNSW" if GRAPH_FILE in layer.arrays else "IVF"
         layer.fact("sequences", str)
         if self.kind == "HNSW":
@@ -68,17 +61,18 @@ class Index:
         if not index.belongs_to(embedding):
             log.warning("%s: its index is out of date, so every target is scanned; run plmdb createindex", database)
             return None
-        kind = "IVF" if embedding.recipe.calibration_file else "HNSW"
-        if (index._proteins, index._width, index.kind) != (embedding.proteins, len(embedding.whole(0)), kind):
+        kind = "IVF" if embedding.encoder.is_calibrated else "HNSW"
+        if (index.proteins, index._width, index.kind) != (embedding.proteins, len(embedding.whole(0)), kind):
             raise index.layer.damaged("it does not fit the embedding")
-        index._searcher  # noqa: B018 - now, as a writer may replace the file
+        index.structure  # noqa: B018 - now, as a writer may replace the file
         return index
 
     def belongs_to(self, embedding: Embedding) -> bool:
         return embedding.proteins > 0 and self.layer.fingerprint == index_fingerprint(embedding)
 
     @cached_property
-    def _searcher(self) -> Any:
+    def structure(self) -> Any:
+        """The `Lists`, or FAISS's graph."""
         if self.kind == "HNSW":
             return self._read_graph()
         centres, scales, radii, offsets = (
@@ -99,46 +93,18 @@ class Index:
         stored = faiss.downcast_index(graph.storage)
         is_sound = (
             isinstance(stored, faiss.IndexScalarQuantizer)
-            and {(own.ntotal, own.d, own.metric_type) for own in (graph, stored)}
-            == {(self._proteins, self._width, faiss.METRIC_L2)}
+            and {(part.ntotal, part.d, part.metric_type) for part in (graph, stored)}
+            == {(self.proteins, self._width, faiss.METRIC_L2)}
             and (stored.sq.qtype, stored.sq.d, stored.code_size)
             == (faiss.ScalarQuantizer.QT_8bit, self._width, self._width)
-            and (stored.sq.trained.size(), stored.codes.size()) == (2 * self._width, self._proteins * self._width)
+            and (stored.sq.trained.size(), stored.codes.size()) == (2 * self._width, self.proteins * self._width)
         )
         if not is_sound:
             raise damage
         return graph
 
-    def _real(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if rows.max(initial=0) >= self._proteins:
+    def are_real(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Of rows that the index gave, which fills its answers up with -1."""
+        if rows.max(initial=0) >= self.proteins:
             raise self.layer.damaged("it names a protein that is not there")
         return rows >= 0
-
-    def nearest(self, queries: Vectors, targets: Vectors, count: int, probes: int | None) -> list[Neighbours]:
-        """Like the exact scan, and with its scores."""
-        found = []
-        for query in range(len(queries.offsets) - 1):
-            own = queries.part(query, query + 1)
-            rows, rough = self._searcher.search(own, _shortlist(count), probes)
-            real = self._real(rows)
-            rows = np.sort(best_of([(rows[real], rough[real])], _shortlist(count), distinct=False)[0])
-            found.append(best_of([(rows, pair_scores(own, targets, rows)[:, 1])], count))
-        return found
-
-    def seeded(self, query: NDArray[np.uint8], targets: Sequences, count: int) -> Neighbours:
-        """Like `SeedMatcher.best`, among the targets that share the most of the sampled words."""
-        rows = sharing_words(self.layer["words"], query, _shortlist(count))
-        self._real(rows)
-        matcher = SeedMatcher(query, np.array([0, len(query)]))
-        scores = matcher.scores(targets.residues, targets.offsets[rows], targets.lengths(rows))[:, 0]
-        return best_of([(rows[scores >= SEEDED], scores[scores >= SEEDED].astype(np.float32))], count)
-
-    def near_means(self, means: NDArray[np.float32], count: int, probes: int | None) -> list[NDArray[np.int64]]:
-        """For each mean, rows that should hold its `count` best by cosine."""
-        wanted = min(_shortlist(count), self._proteins)
-        settings = load_faiss().SearchParametersHNSW(efSearch=min(probes or wanted, self._proteins))
-        try:
-            _, found = self._searcher.search(unit(means), wanted, params=settings)
-        except RuntimeError as error:
-            raise self.layer.damaged(f"{GRAPH_FILE} cannot be searched") from error
-        return [np.unique(rows[self._real(rows)]) for rows in found]

@@ -6,9 +6,10 @@ from typing import Any
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
-from plmdb.db.layer import LAYER_NAME, Layer, StrPath, open_layer, own_layers
 from plmdb.db.results import Result
 from plmdb.db.sequences import Sequences
+from plmdb.options import StrPath
+from plmdb.storage.layer import LAYER_NAME, Layer, open_layer, own_layers
 
 _READERS: dict[str, Callable[[Layer], Any]] = {
     "sequences": Sequences.of,

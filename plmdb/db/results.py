@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.db import rules
-from plmdb.db.draft import Draft
-from plmdb.db.layer import Layer, StrPath, fingerprint, is_current, manifest_path, open_layer
+from plmdb.batching import runs, sizes
 from plmdb.db.sequences import MAX_RESIDUES, Sequences
-from plmdb.db.writer import commit, draft_layer
 from plmdb.errors import PlmdbError
-from plmdb.parallel import runs, sizes
+from plmdb.options import StrPath
 from plmdb.scoring.hits import ALIGNED_COLUMNS, COLUMN_TYPES, PAIR_COLUMNS, Hits, backtraces_fit
+from plmdb.storage import rules
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.draft import Draft
+from plmdb.storage.layer import Layer, is_current, manifest_path, open_layer
+from plmdb.storage.writer import commit, draft_layer
 
 log = logging.getLogger(__name__)
 
@@ -23,8 +25,8 @@ NAME = "result"
 
 def describe_sides(query: Sequences, target: Sequences) -> dict[str, Any]:
     return {
-        side: {"name": own.layer.database.resolve().name, "fingerprint": own.layer.fingerprint}
-        for side, own in (("query", query), ("target", target))
+        side: {"name": sequences.layer.database.resolve().name, "fingerprint": sequences.layer.fingerprint}
+        for side, sequences in (("query", query), ("target", target))
     }
 
 

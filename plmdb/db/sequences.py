@@ -14,14 +14,17 @@ import xxhash
 import zstandard
 from numpy.typing import NDArray
 
-from plmdb.db import rules
-from plmdb.db.draft import Draft
-from plmdb.db.layer import Layer, StrPath, fingerprint, is_current, manifest_path, open_layer
-from plmdb.db.lookup import FILE, HEADER_BLOCK, LONGEST_KEY, ROW, Lookup, header_key, id_key, note_as_sound
-from plmdb.db.writer import check_disk, commit, draft_layer
+from plmdb.batching import chunks
+from plmdb.db.lookup import FILE, HEADER_BLOCK, LONGEST_KEY, ROW, Lookup, header_key, id_key
 from plmdb.errors import PlmdbError
-from plmdb.parallel import chunks
-from plmdb.scratch import sorted_records
+from plmdb.options import StrPath
+from plmdb.storage import rules
+from plmdb.storage.checked import unchecked
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.draft import Draft
+from plmdb.storage.layer import Layer, is_current, manifest_path, open_layer
+from plmdb.storage.scratch import sorted_records
+from plmdb.storage.writer import check_disk, commit, draft_layer
 
 NAME = "sequences"
 MAX_RESIDUES = 100_000
@@ -53,12 +56,16 @@ def expect_digests(layer: Layer) -> int:
 
 
 def first_rows(layer: Layer, digests: NDArray[np.bytes_]) -> NDArray[np.int64]:
-    """The layer's first row with each digest, or -1."""
-    own, order = layer["digests"][:], layer["digest_order"][:]
-    if not len(own):
+    """The layer's first row with each digest, or -1. It reads only a few places for each."""
+    stored, order = layer["digests"], layer["digest_order"]
+    if not len(stored):
         return np.full(len(digests), -1)
-    rows = order.take(own.searchsorted(digests, sorter=order), mode="clip")
-    return np.where(own[rows] == digests, rows, -1)
+    try:
+        places = unchecked(stored).searchsorted(digests, sorter=unchecked(order))
+    except ValueError as error:
+        raise layer.damaged("digest_order is damaged") from error
+    rows = order[np.stack([places - 1, places]).clip(0, len(order) - 1)]
+    return np.where(stored[rows][1] == digests, rows[1], -1)
 
 
 class Sequences:
@@ -92,18 +99,15 @@ class Sequences:
             if Path(f"{database}.dbtype").exists():
                 raise PlmdbError(f"{database}: is MMseqs2's; import it with plmdb createdb {database} NEW_DB")
             raise PlmdbError(f"{database}: {kind} sequence database; make one with plmdb createdb")
-        try:
-            return cls.of(layer := open_layer(database, NAME))
-        except FileNotFoundError:  # replaced before its lookup was opened
-            if layer.folder.exists():
-                raise
-            return cls.open(database)
+        return cls.of(open_layer(database, NAME))
 
     @classmethod
     def in_memory(cls, proteins: Sequence[bytes], ids: Sequence[bytes] = ()) -> "Sequences":
         """Their headers are their ids."""
         arrays = {"digests": sequence_digests(proteins), "offsets": offsets_of(proteins), "id_offsets": offsets_of(ids)}
-        arrays |= {name: np.frombuffer(b"".join(own), np.uint8) for name, own in (("residues", proteins), ("ids", ids))}
+        arrays |= {
+            name: np.frombuffer(b"".join(parts), np.uint8) for name, parts in (("residues", proteins), ("ids", ids))
+        }
         return cls(Layer.in_memory(arrays, content="", sources=[{"name": "", "first_row": 0}]))
 
     def __len__(self) -> int:
@@ -243,7 +247,6 @@ class SequenceWriter:
         self._flush_headers(len(self._waiting_headers))
         self.close()
         self._draft.adopt(FILE)
-        status = (self._draft.folder / FILE).stat()
         append_digest_order(self._draft)
         content = self._draft.checksum("digests")
         names = [self._draft.checksum(name) for name in ("ids", "keys") if name in self._draft]
@@ -251,7 +254,6 @@ class SequenceWriter:
         sources = [source | {"name": source["name"].rpartition("/")[2]} for source in self._sources]
         if not is_current(self._draft.database, NAME, identity):
             commit(self._draft, identity, content=content, sources=sources)
-            note_as_sound(status)
 
 
 @contextmanager

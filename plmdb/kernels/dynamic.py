@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros, copy_unsigned, product_unsigned_rows
+from plmdb.kernels.products import ROWS, aligned_zeros, copy_operand, product_excess, product_operand_rows
 from plmdb.kernels.simd import (
     LANES,
     decaying_maximum,
@@ -41,7 +41,7 @@ class Rules(NamedTuple):
     local: bool
 
 
-class Query(NamedTuple):
+class StripedQuery(NamedTuple):
     """A query laid out for the kernels, with the memory that they work in."""
 
     length: int
@@ -55,7 +55,7 @@ class Query(NamedTuple):
     gaps: Any  # for each position, the best score that ends in a gap along the target
 
 
-def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_letter: int) -> Query:
+def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_letter: int) -> StripedQuery:
     """`profile` is [target letter - first_letter, query position]."""
     length, width = codes.shape
     segments = -(-length // LANES)
@@ -67,13 +67,13 @@ def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_lett
     )
     stripes, striped = stripes.reshape(segments, width // 4, LANES), striped.reshape(len(profile), -1)
     slots, codes = np.empty(length, np.int64), np.array(codes, order="C")
-    query = Query(length, slots, codes, stripes, striped, first_letter, products, words, gaps)
+    query = StripedQuery(length, slots, codes, stripes, striped, first_letter, products, words, gaps)
     _stripe(query, np.ascontiguousarray(profile, np.int32))
     return query
 
 
 @kernel
-def _stripe(query: Query, profile: Any) -> None:
+def _stripe(query: StripedQuery, profile: Any) -> None:
     segments, words, _ = query.stripes.shape
     for at in range(0, query.profile.size, LANES):
         store(query.profile, at, splat(FORBIDDEN))
@@ -84,7 +84,7 @@ def _stripe(query: Query, profile: Any) -> None:
             total += query.codes[position, k]
             query.stripes[segment, k // 4, lane] |= (query.codes[position, k] & 0xFF) << 8 * (k % 4)
         for letter in range(len(profile)):
-            query.profile[letter, query.slots[position]] = profile[letter, position] - UNSIGNED_ZERO * total
+            query.profile[letter, query.slots[position]] = profile[letter, position] - product_excess(total)
 
 
 @inline
@@ -94,12 +94,12 @@ def border(residues: int, rules: Rules) -> int:
 
 
 @inline
-def profile_row(query: Query, letter: Any) -> int:
+def profile_row(query: StripedQuery, letter: Any) -> int:
     return min(max(letter - query.first_letter, 0), len(query.profile) - 1)  # a damaged file must not crash
 
 
 @helper
-def first_column(query: Query, rules: Rules, columns: Any) -> None:
+def first_column(query: StripedQuery, rules: Rules, columns: Any) -> None:
     for at in range(0, len(query.gaps), LANES):
         store(columns, at, splat(0))
     if rules.leading_open:
@@ -110,7 +110,9 @@ def first_column(query: Query, rules: Rules, columns: Any) -> None:
 
 
 @inline
-def _column(query: Query, rules: Rules, column: int, row: int, letter: int, columns: Any, old: int, new: int) -> Any:
+def _column(
+    query: StripedQuery, rules: Rules, column: int, row: int, letter: int, columns: Any, old: int, new: int
+) -> Any:
     height = len(query.gaps)
     gap_open, extend = splat(rules.open), splat(rules.extend)
     floor = splat(0 if rules.local else _NEVER)
@@ -137,7 +139,15 @@ def _column(query: Query, rules: Rules, column: int, row: int, letter: int, colu
 
 @helper
 def fill(
-    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, start: int, stop: int, columns: Any, pitch: int
+    query: StripedQuery,
+    rules: Rules,
+    codes: Any,
+    letters: Any,
+    origin: int,
+    start: int,
+    stop: int,
+    columns: Any,
+    pitch: int,
 ) -> tuple[int, int]:
     """Advance from the column at the front of `columns` through target positions start..stop.
 
@@ -149,11 +159,11 @@ def fill(
     for block in range(start, stop, ROWS):
         count = min(ROWS, stop - block)
         if words:
-            copy_unsigned(codes, origin + block, count, query.target_words)
+            copy_operand(codes, origin + block, count, query.target_words)
             for line in range(0, 4 * words * ROWS, 64):
                 prefetch(codes, 4 * words * (origin + block + 2 * ROWS) + line)
             for s in range(segments):
-                product_unsigned_rows(
+                product_operand_rows(
                     query.products,
                     s * ROWS * LANES,
                     query.stripes,
@@ -178,7 +188,7 @@ def fill(
 
 @kernel
 def score_targets(
-    query: Query, rules: Rules, codes: Any, letters: Any, starts: Any, lengths: Any, column: Any, scores: Any
+    query: StripedQuery, rules: Rules, codes: Any, letters: Any, starts: Any, lengths: Any, column: Any, scores: Any
 ) -> None:
     zero = np.int64(0)
     for i in range(len(starts)):

@@ -12,10 +12,11 @@ from plmdb.kernels.elementwise import absolute, gelu, scaled_to_ints
 from plmdb.kernels.products import (
     ROWS,
     SIGNED_LIMIT,
-    UNSIGNED_ZERO,
     aligned_zeros,
+    operand_byte,
     prefetch_vector,
-    product_signed_rows,
+    product_excess,
+    product_operand_columns,
 )
 from plmdb.kernels.simd import LANES, helper, load, maximum, multiply_add, splat, square_root, store, to_floats
 
@@ -26,7 +27,7 @@ _MAX_ROTATION = 128
 
 class Linear(NamedTuple):
     weights: Any  # [row block, word, ROWS], four int8 values a word
-    terms: Any  # [row, 3]: scale, bias, and the product's value for a zero input
+    terms: Any  # [row, 3]: scale, bias, and `product_excess`
     gain: Any  # of the LayerNorm before it; empty if there is none
 
 
@@ -59,7 +60,7 @@ def pack_linear(weight: Any, bias: Any, norm: tuple[Any, Any] | None) -> Linear:
     rotated = (weight.reshape(-1, len(hadamard)) @ (hadamard / len(hadamard))).reshape(rows, width)
     scale = np.maximum(np.abs(rotated).max(axis=1), 1e-30) / SIGNED_LIMIT
     values = np.rint(rotated / scale[:, None]).astype(np.int8)
-    terms = np.stack([scale, bias, UNSIGNED_ZERO * values.sum(axis=1)], axis=1, dtype=np.float32)
+    terms = np.stack([scale, bias, product_excess(values.sum(axis=1))], axis=1, dtype=np.float32)
     words = values.view(np.int32).reshape(rows // ROWS, ROWS, width // 4)
     return Linear(np.ascontiguousarray(words.transpose(0, 2, 1)), terms, gain)
 
@@ -104,7 +105,7 @@ def _rotate(tile: Any, width: int) -> Any:
 
 @helper
 def _to_byte(tile: Any, at: int, scale: Any) -> Any:
-    return scaled_to_ints(load(tile, at), scale) + UNSIGNED_ZERO
+    return operand_byte(scaled_to_ints(load(tile, at), scale))
 
 
 @helper
@@ -149,7 +150,9 @@ def apply_linear(
             ahead = steps * ROWS + token * steps * ROWS // GROUP
             for row in range(row_block * ROWS, (row_block + 1) * ROWS):
                 prefetch_vector(out, row * out.shape[1] + out_first + token)
-            product_signed_rows(scratch.block, 0, scratch.words, token * steps, weights, row_at, 1, ROWS, steps, ahead)
+            product_operand_columns(
+                scratch.block, 0, scratch.words, token * steps, weights, row_at, 1, ROWS, steps, ahead
+            )
             scale = load(scratch.scales, token)
             for r in range(ROWS):
                 row = row_block * ROWS + r

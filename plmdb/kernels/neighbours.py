@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros, copy_unsigned, product_unsigned_rows
+from plmdb.kernels.products import ROWS, aligned_zeros, copy_operand, product_excess, product_operand_rows
 from plmdb.kernels.simd import (
     LANES,
     greater_lanes,
@@ -34,7 +34,7 @@ class Lanes(NamedTuple):
     """Query vectors laid out for the kernels, with the memory that they work in."""
 
     words: Any  # [tile, word, lane]
-    zero_products: Any
+    excess: Any
     scales: Any
     target_words: Any
     products: Any
@@ -49,7 +49,7 @@ def lay_out(vectors: NDArray[np.int8], scales: NDArray[np.float32]) -> Lanes:
     words[:] = vectors[rows].view(np.int32).reshape(tiles, LANES, -1).transpose(0, 2, 1)
     return Lanes(
         words=words,
-        zero_products=UNSIGNED_ZERO * vectors[rows].sum(axis=1, dtype=np.int32),
+        excess=product_excess(vectors[rows].sum(axis=1, dtype=np.int32)),
         scales=scales[rows],
         target_words=aligned_zeros((_CHUNK + ROWS) * width // 4 + LANES, np.int32),
         products=aligned_zeros((_CHUNK + ROWS) * LANES, np.int32),
@@ -64,7 +64,7 @@ def _multiply(lanes: Lanes, tile: int, count: int, vectors: Any, start: int) -> 
     for row in range(0, count, ROWS):
         for line in range(0, ROWS * words * 4 * (tile == 0), 64):
             prefetch(vectors, (start + count + row) * words * 4 + line)
-        product_unsigned_rows(
+        product_operand_rows(
             lanes.products,
             row * LANES,
             lanes.words,
@@ -80,7 +80,7 @@ def _multiply(lanes: Lanes, tile: int, count: int, vectors: Any, start: int) -> 
 
 @inline
 def _scores(lanes: Lanes, tile: int, row: int, scales: Any, vector: int) -> Any:
-    product = load(lanes.products, row * LANES) - load(lanes.zero_products, tile * LANES)
+    product = load(lanes.products, row * LANES) - load(lanes.excess, tile * LANES)
     return to_floats(product) * (load(lanes.scales, tile * LANES) * load_one(scales, vector))
 
 
@@ -129,7 +129,7 @@ def scan(
     first_target = 0
     for start in range(offsets[0], offsets[-1], _CHUNK):
         count = min(_CHUNK, offsets[-1] - start)
-        copy_unsigned(vectors, start, count, lanes.target_words)
+        copy_operand(vectors, start, count, lanes.target_words)
         target = first_target
         for tile in range(len(lanes.words)):
             _multiply(lanes, tile, count, vectors, start)
@@ -154,7 +154,7 @@ def compare(lanes: Lanes, vectors: Any, scales: Any, starts: Any, stops: Any, ou
         best = splat(LOWEST)
         for start in range(starts[k], stops[k], _CHUNK):
             count = min(_CHUNK, stops[k] - start)
-            copy_unsigned(vectors, start, count, lanes.target_words)
+            copy_operand(vectors, start, count, lanes.target_words)
             for tile in range(len(lanes.words)):
                 _multiply(lanes, tile, count, vectors, start)
                 if tile == 0 and start == starts[k]:

@@ -1,17 +1,22 @@
-"""The integer matrix product at the heart of embedding, scanning and aligning."""
+"""The integer matrix product at the heart of embedding, scanning and aligning.
+
+x86 multiplies unsigned bytes by signed ones, so one side of a product is stored with an offset. Callers prepare
+that side with `copy_operand` or `operand_byte`, and subtract `product_excess`. Only this file knows the offset.
+"""
 
 import ctypes
 import math
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
 from plmdb.kernels.simd import LANES, dot2, dot4, helper, inline, load, load_one, prefetch, splat, store
 
 ROWS = 8
 SIGNED_LIMIT = 63  # keeps dot4 exact without VNNI, so every CPU gives the same bits
-UNSIGNED_ZERO = 128
+_UNSIGNED_ZERO = 128
 _CACHE_LINE = 64
 _SIGN_BITS = 0x80808080
 
@@ -30,9 +35,21 @@ def prefetch_vector(array: Any, offset: int) -> None:
         prefetch(array, offset + line)
 
 
+@register_jitable(forceinline=True)
+def product_excess(total: Any) -> Any:
+    """By how much a product exceeds the true one, if the values of its plain int8 side add up to `total`."""
+    return _UNSIGNED_ZERO * total
+
+
+@inline
+def operand_byte(values: Any) -> Any:
+    """Lanes of int8 values as an operand's bytes."""
+    return values + _UNSIGNED_ZERO
+
+
 @helper
-def copy_unsigned(values: Any, first: int, count: int, out: Any) -> None:
-    """Copy `count` rows of int8 `values` to the words of `out`, adding UNSIGNED_ZERO to each."""
+def copy_operand(values: Any, first: int, count: int, out: Any) -> None:
+    """Copy `count` rows of int8 `values` to the words of `out`, as an operand."""
     start, size = first * values.shape[1], count * values.shape[1]
     whole = size - size % (4 * LANES)
     for at in range(0, whole, 4 * LANES):
@@ -91,5 +108,5 @@ def _dot4_swapped(total: Any, signed: Any, unsigned: Any) -> Any:
 
 
 product_int16 = _block_product(dot2)
-product_signed_rows = _block_product(dot4)
-product_unsigned_rows = _block_product(_dot4_swapped)
+product_operand_columns = _block_product(dot4)
+product_operand_rows = _block_product(_dot4_swapped)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plmdb.kernels.dynamic import Query, Rules, border, fill, first_column, profile_row
-from plmdb.kernels.products import ROWS, UNSIGNED_ZERO, aligned_zeros
+from plmdb.kernels.dynamic import Rules, StripedQuery, border, fill, first_column, profile_row
+from plmdb.kernels.products import ROWS, aligned_zeros, product_excess
 from plmdb.kernels.simd import LANES, greater_lanes, helper, inline, kernel, load, store
 
 # A step of the backtrace is count << 2 | operation.
@@ -31,7 +31,7 @@ def canvas_bytes(query_length: int, target_length: int) -> int:
     return 8 * query_length * math.isqrt(2 * target_length)
 
 
-def canvas(query: Query, longest_target: int, span_cells: int = SPAN_CELLS) -> Canvas:
+def canvas(query: StripedQuery, longest_target: int, span_cells: int = SPAN_CELLS) -> Canvas:
     height = len(query.gaps)
     span = min(longest_target, max(span_cells // height, math.isqrt(2 * longest_target)))
     spans = -(-longest_target // span)
@@ -49,7 +49,7 @@ def _copy(source: Any, source_at: int, out: Any, out_at: int, count: int) -> Non
 
 @helper
 def _fill_span(
-    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, start: int, canvas: Canvas
+    query: StripedQuery, rules: Rules, codes: Any, letters: Any, origin: int, length: int, start: int, canvas: Canvas
 ) -> Any:
     height = len(query.gaps)
     saved = 2 * (start // canvas.span) * height
@@ -60,7 +60,9 @@ def _fill_span(
 
 
 @helper
-def _fill_all(query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas) -> Any:
+def _fill_all(
+    query: StripedQuery, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas
+) -> Any:
     height = len(query.gaps)
     first_column(query, rules, canvas.columns)
     best = best_block = 0
@@ -75,22 +77,22 @@ def _fill_all(query: Query, rules: Rules, codes: Any, letters: Any, origin: int,
 
 
 @inline
-def _cell(query: Query, rules: Rules, columns: Any, start: int, i: int, j: int) -> int:
+def _cell(query: StripedQuery, rules: Rules, columns: Any, start: int, i: int, j: int) -> int:
     """The best score of i query residues against j target residues."""
     return columns[(j - start) * len(query.gaps) + query.slots[i - 1]] if i else border(j, rules)
 
 
 @inline
-def _pair_score(query: Query, codes: Any, letters: Any, i: int, residue: int) -> int:
+def _pair_score(query: StripedQuery, codes: Any, letters: Any, i: int, residue: int) -> int:
     letter = profile_row(query, letters[residue])
     total = np.int32(0)
     for k in range(codes.shape[1]):
-        total = np.int32(total + query.codes[i, k] * (codes[residue, k] + UNSIGNED_ZERO))
-    return int(total + query.profile[letter, query.slots[i]])
+        total = np.int32(total + query.codes[i, k] * codes[residue, k] + product_excess(query.codes[i, k]))
+    return int(total + query.profile[letter, query.slots[i]])  # from which the excess was taken
 
 
 @inline
-def _find(query: Query, rules: Rules, columns: Any, start: int, block: int, best: int) -> tuple[int, int]:
+def _find(query: StripedQuery, rules: Rules, columns: Any, start: int, block: int, best: int) -> tuple[int, int]:
     height = len(query.gaps)
     for j in range(block + 1, block + ROWS + 1):
         for at in range(0, height, LANES):
@@ -113,7 +115,15 @@ def _append(steps: Any, used: int, operation: int, count: int) -> int:
 
 @helper
 def _trace(
-    query: Query, rules: Rules, codes: Any, letters: Any, origin: int, length: int, canvas: Canvas, steps: Any, out: Any
+    query: StripedQuery,
+    rules: Rules,
+    codes: Any,
+    letters: Any,
+    origin: int,
+    length: int,
+    canvas: Canvas,
+    steps: Any,
+    out: Any,
 ) -> None:
     columns = canvas.columns
     best, block = _fill_all(query, rules, codes, letters, origin, length, canvas)
@@ -161,7 +171,7 @@ def _trace(
 
 @kernel
 def trace_targets(
-    query: Query,
+    query: StripedQuery,
     rules: Rules,
     codes: Any,
     letters: Any,

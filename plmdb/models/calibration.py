@@ -2,20 +2,22 @@
 
 from contextlib import suppress
 from dataclasses import astuple, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from plmdb.errors import PlmdbError
 from plmdb.models import records
-from plmdb.models.catalogue import NAMED_MODELS, Model
+from plmdb.models.heads import CODE_NORM, CodeHead, Floats, VectorHead
 from plmdb.models.predictor import PairPredictor
-from plmdb.models.representation import CODE_NORM, CodeHead, Floats, VectorHead
+from plmdb.models.significance import PairModel, Tail, Traits, VectorFloor, context, evidence
+from plmdb.models.space import CodeSpace, repetitiveness
 from plmdb.scoring.alignment import Residues, Scoring
-from plmdb.scoring.significance import PairModel, Tail, Traits, VectorFloor, context, evidence
+from plmdb.storage.digests import fingerprint
 
 VERSION = 1
 SHIPPED = Path(__file__).parent / "calibrations"
@@ -27,17 +29,12 @@ class Heads:
     vectors: VectorHead
     scoring: Scoring
 
-    def repetitiveness(self, own: Residues) -> float:
-        """A protein's score against its own reverse, in perfect matches."""
-        scores = self.scoring.aligner(own).scores(own.reversed(), np.array([0]), np.array([len(own.letters)]))
-        return scores[0] / CODE_NORM**2
-
     def __call__(self, sequence: bytes, normed: Floats) -> dict[str, NDArray[Any]]:
         """One protein's part of each array of an embedding layer."""
         codes, weights = self.codes(normed)
         vectors = self.vectors(normed[:, -1], weights)
-        repetitiveness = self.repetitiveness(Residues(np.frombuffer(sequence, np.uint8), codes))
-        traits = np.array([[repetitiveness, weights.mean()]], np.float32)
+        against_reverse = repetitiveness(self.scoring, Residues(np.frombuffer(sequence, np.uint8), codes))
+        traits = np.array([[against_reverse, weights.mean()]], np.float32)
         return {"codes": codes, "vectors": vectors.values, "vector_scales": vectors.scales, "traits": traits}
 
 
@@ -58,6 +55,14 @@ class Calibration:
     significance: Significance
     predictor: PairPredictor
     mean_predictor: PairPredictor  # for last-layer means, which the presets use
+    space_name: str = ""  # if its heads write into the code space of another calibration
+
+    @cached_property
+    def space(self) -> CodeSpace:
+        name = self.space_name or fingerprint(
+            self.weights, self.layers.tolist(), xxhash.xxh3_128_hexdigest(records.to_bytes(self.heads))
+        )
+        return CodeSpace(name, self.heads.scoring, self.heads.vectors.window, self.heads.vectors.background)
 
 
 def _is_usable(calibration: Calibration) -> bool:
@@ -80,11 +85,11 @@ def _is_usable(calibration: Calibration) -> bool:
     log_odds = significance.pair_model(evidence(one, np.ones((1, 2), np.float32)), context(traits, traits))
     significance.floor(0.0)
     outcomes = [codes[0], vectors.values[0], significance.tail(log_odds)]
-    for predictor, own in (
+    for predictor, sample in (
         (calibration.predictor, vectors.whole(np.array([0]))),
         (calibration.mean_predictor, states[0, :1]),
     ):
-        outcomes.append(predictor(own, one, own, one, np.matmul)[0])
+        outcomes.append(predictor(sample, one, sample, one, np.matmul)[0])
     return [outcome.shape for outcome in outcomes] == [(size,) for size in (*widths, 1, 1, 1)]
 
 
@@ -97,9 +102,3 @@ def read_calibration(data: bytes, where: object) -> Calibration:
         if _is_usable(calibration):
             return calibration
     raise PlmdbError(f"{where}: its parts do not fit together; make it again with plmdb calibrate")
-
-
-def shipped_calibration(model: Model) -> Path | None:
-    named = NAMED_MODELS.get(model.name)
-    path = SHIPPED / f"{model.name}.safetensors"
-    return path if named and named.weights == model.weights and path.exists() else None

@@ -28,8 +28,12 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
 
 def _build(kind: Any, tensors: dict[str, Any], name: str) -> Any:
     if dataclasses.is_dataclass(kind):
-        fields = typing.get_type_hints(kind).items()
-        return kind(**{field: _build(hint, tensors, f"{name}.{field}".lstrip(".")) for field, hint in fields})  # type: ignore[operator]
+        hints, values = typing.get_type_hints(kind), {}
+        for field in dataclasses.fields(kind):
+            dotted = f"{name}.{field.name}".lstrip(".")
+            if dotted in tensors or field.default is dataclasses.MISSING:
+                values[field.name] = _build(hints[field.name], tensors, dotted)
+        return kind(**values)  # type: ignore[operator]
     if kind is str:
         return tensors[name].tobytes().decode()
     if not np.isfinite(tensors[name]).all():

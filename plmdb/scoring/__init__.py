@@ -1,0 +1,1 @@
+"""Alignments, neighbours and seeds of proteins that are given as arrays."""

@@ -2,18 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scoring_matrices import ScoringMatrix
 
-from plmdb.checked import frozen, readable, spans
-from plmdb.kernels.dynamic import FORBIDDEN, Query, Rules, score_targets, stripe_query
+from plmdb.kernels.dynamic import FORBIDDEN, Rules, StripedQuery, score_targets, stripe_query
 from plmdb.kernels.products import aligned_zeros
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, SPAN_CELLS, TARGET_ONLY, canvas, count_columns, trace_targets
+from plmdb.options import Mode
+from plmdb.storage.checked import frozen, readable, spans
 
-Mode = Literal["local", "global"]
 MASKED = ord("@")  # the letter before A; it pairs with nothing
 
 
@@ -32,6 +32,24 @@ class Residues(NamedTuple):
 
     def reversed(self) -> "Residues":
         return Residues(self.letters[::-1].copy(), self.codes[::-1].copy())
+
+
+class Proteins(NamedTuple):
+    """Some of the proteins that lie in `residues`."""
+
+    residues: Residues
+    starts: NDArray[Any]
+    lengths: NDArray[Any]
+
+    @classmethod
+    def one(cls, residues: Residues) -> "Proteins":
+        return cls(residues, np.zeros(1, np.int64), np.array([len(residues.letters)]))
+
+    def take(self, chosen: NDArray[Any]) -> "Proteins":
+        return Proteins(self.residues, self.starts[chosen], self.lengths[chosen])
+
+    def without_codes(self) -> "Proteins":
+        return self._replace(residues=Residues.plain(self.residues.letters))
 
 
 class Traces(NamedTuple):
@@ -100,7 +118,7 @@ BLOSUM62 = Scoring(blosum_weight=1, shift=0, gap_open=12, gap_extend=1)  # BLAST
 class Aligner:
     """Holds its own working memory, so it serves one thread."""
 
-    query: Query
+    query: StripedQuery
     rules: Rules
     letters: NDArray[Any]
 

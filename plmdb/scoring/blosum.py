@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.scoring.alignment import BLOSUM62, MASKED, Residues, blosum62
+from plmdb.scoring.alignment import BLOSUM62, MASKED, Proteins, Residues, blosum62
 
 # BLAST's constants for BLOSUM62 with gaps of 11 + n.
 _LAMBDA, _K, _ALPHA, _BETA = 0.267, 0.041, 1.9, -30
@@ -29,13 +29,7 @@ def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, prot
 
 
 def close_homologs(
-    query: NDArray[np.uint8],
-    targets: NDArray[np.uint8],
-    starts: NDArray[Any],
-    lengths: NDArray[Any],
-    residues: int,
-    proteins: int,
-    to_beat: Any,
+    query: NDArray[np.uint8], targets: Proteins, residues: int, proteins: int, to_beat: Any
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
 
@@ -43,7 +37,7 @@ def close_homologs(
     by more than that of the reversed query exceeds chance. Near copies are spared. Where the
     result cannot be below `to_beat`, that check is skipped.
     """
-    letters = Residues.plain(targets)
+    letters, starts, lengths = targets.without_codes()
     scores = BLOSUM62.aligner(Residues.plain(query)).scores(letters, starts, lengths).astype(np.float64)
     self_score = np.diagonal(blosum62()).take(query - MASKED, mode="clip").clip(1).sum()
     near_copy = scores >= _NEAR_IDENTICAL * self_score * np.maximum(lengths / len(query), 1)

@@ -5,20 +5,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import spans
-from plmdb.scoring.alignment import Residues, Scoring
+from plmdb.scoring.alignment import Proteins, Residues, Scoring
 from plmdb.scoring.neighbours import Vectors
+from plmdb.storage.checked import spans
 
 CROP = 160
 
 
-def _best_windows(query: Vectors, targets: Vectors, rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def best_windows(query: Vectors, targets: Vectors, rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Where the best pair lies along the query and along each target, from 0 to 1."""
+    rows = rows.astype(np.int64)
     counts = np.diff(targets.offsets[np.stack([rows, rows + 1])], axis=0)[0]
-    windows, own = np.maximum(counts - 1, 1), slice(min(1, len(query.values) - 1), None)  # a short protein is its own
+    windows, query_windows = (
+        np.maximum(counts - 1, 1),
+        slice(min(1, len(query.values) - 1), None),
+    )  # a short protein is its own
     at = spans(targets.offsets[rows] + (counts > 1), windows)
-    products = targets.values[at].astype(np.float32) @ query.values[own].astype(np.float32).T  # exact
-    scores = products * query.scales[own] * targets.scales[at, None]
+    products = targets.values[at].astype(np.float32) @ query.values[query_windows].astype(np.float32).T  # exact
+    scores = products * query.scales[query_windows] * targets.scales[at, None]
     firsts = windows.cumsum() - windows
     best = np.lexsort((-scores.max(axis=1), np.repeat(np.arange(len(rows)), windows)))[firsts]
     return scores[best].argmax(axis=1) / max(scores.shape[1] - 1, 1), (best - firsts) / np.maximum(windows - 1, 1)
@@ -32,17 +36,19 @@ def _crop_starts(places: NDArray[Any], lengths: Any, window: int) -> NDArray[np.
 def crop_scores(
     scoring: Scoring,
     window: int,
-    query: tuple[Residues, Vectors],
-    targets: tuple[Residues, Vectors],
-    rows: NDArray[Any],
-    offsets: NDArray[Any],
+    query: Residues,
+    targets: Proteins,
+    along_query: NDArray[Any],
+    along_target: NDArray[Any],
 ) -> NDArray[np.int64]:
-    lengths, scores = offsets[rows + 1] - offsets[rows], np.zeros(len(rows), np.int64)
-    own_places, places = _best_windows(query[1], targets[1], rows.astype(np.int64))
-    own_starts = _crop_starts(own_places, len(query[0].letters), window)
-    starts = offsets[rows] + _crop_starts(places, lengths, window)
-    for start in np.unique(own_starts).tolist():
-        alike = own_starts == start
-        aligner = scoring.aligner(query[0].part(start, start + CROP))
-        scores[alike] = aligner.scores(targets[0], starts[alike], lengths[alike].clip(max=CROP))
+    """Around the places that `best_windows` gives."""
+    scores, query_starts = (
+        np.zeros(len(targets.starts), np.int64),
+        _crop_starts(along_query, len(query.letters), window),
+    )
+    starts = targets.starts + _crop_starts(along_target, targets.lengths, window)
+    crops = Proteins(targets.residues, starts, targets.lengths.clip(max=CROP))
+    for start in np.unique(query_starts).tolist():
+        alike = query_starts == start
+        scores[alike] = scoring.aligner(query.part(start, start + CROP)).scores(*crops.take(alike))
     return scores

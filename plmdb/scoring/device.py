@@ -52,7 +52,7 @@ class Device:
             rows = torch.cat([rows, torch.arange(start, end, device=self.name).expand(len(rows), -1)], dim=1)
             best = scores.argsort(dim=1, descending=True, stable=True)[:, :count]  # stable: ties go to the lower row
             scores, rows, start = scores.gather(1, best), rows.gather(1, best), end
-        return list(zip(rows.cpu().numpy(), scores.cpu().numpy(), strict=True))
+        return list(map(Neighbours, rows.cpu().numpy(), scores.cpu().numpy()))
 
     def _padded(self, side: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> list[torch.Tensor]:
         """Letters, codes and which places are real, as [pair, position]. Each protein is sent once."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import spans
+from plmdb.storage.checked import spans
 
 Columns = dict[str, NDArray[Any]]
 
@@ -29,6 +29,7 @@ COLUMN_TYPES = {
     "step_count": np.int32,
     "steps": np.uint32,  # the backtraces back to back: step_count values for each hit
 }
+HITS_PER_BATCH = 2**15
 PAIR_COLUMNS = ("target", "prefilter_score", "similarity", "tm_score")
 _POSITIONS = ("query_start", "query_end", "target_start", "target_end")
 ALIGNED_COLUMNS = ("target", "bits", "evalue", *_POSITIONS, "pairs", "identities", "gap_opens")
@@ -74,8 +75,8 @@ class Hits:
     def join(cls, first_query: int, per_query: Sequence[Columns]) -> "Hits":
         return cls(
             first_query,
-            np.array([len(own["target"]) for own in per_query]),
-            {name: own.astype(COLUMN_TYPES[name], copy=False) for name, own in concatenate(per_query).items()},
+            np.array([len(columns["target"]) for columns in per_query]),
+            {name: column.astype(COLUMN_TYPES[name], copy=False) for name, column in concatenate(per_query).items()},
         )
 
     @property

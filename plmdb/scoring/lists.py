@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import readable
 from plmdb.errors import require
 from plmdb.scoring.neighbours import Vectors, nearest_rows
+from plmdb.storage.checked import readable
 
 SAMPLES_PER_LIST = 40
 _ID_BYTES = 8

@@ -6,13 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import frozen, readable
+from plmdb.batching import chunks
 from plmdb.kernels.neighbours import LOWEST, Lanes, compare, lay_out, scan
 from plmdb.kernels.products import SIGNED_LIMIT
 from plmdb.kernels.simd import LANES
-from plmdb.parallel import chunks
+from plmdb.storage.checked import frozen, readable
 
-Neighbours = tuple[NDArray[np.int64], NDArray[np.float32]]  # targets and their scores
+
+class Neighbours(NamedTuple):
+    rows: NDArray[np.int64]
+    scores: NDArray[np.float32]
+
+    def where(self, keep: NDArray[np.bool_]) -> "Neighbours":
+        return Neighbours(self.rows[keep], self.scores[keep])
+
+
+NO_NEIGHBOURS = Neighbours(np.zeros(0, np.int64), np.zeros(0, np.float32))
 
 
 class Vectors(NamedTuple):
@@ -55,7 +64,7 @@ def best_of(parts: Sequence[Neighbours], count: int, distinct: bool = True) -> N
     order = np.lexsort((targets, -scores))
     if len(parts) > 1 or not distinct:
         order = order[np.sort(np.unique(targets[order], return_index=True)[1])]
-    return targets[order[:count]], scores[order[:count]]
+    return Neighbours(targets[order[:count]], scores[order[:count]])
 
 
 def _scan(lanes: Lanes, heap_of: NDArray[np.int64], targets: Vectors, count: int) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -74,7 +83,7 @@ def nearest(queries: Vectors, targets: Vectors, start: int, stop: int, count: in
     heap_of = np.cumsum((places % LANES == 0) | (np.diff(owners, prepend=0) != 0)) - 1
     found, scores = _scan(lanes, heap_of, targets.part(start, stop), count)
     return [
-        best_of([(found[heap] + start, scores[heap]) for heap in range(first, last + 1)], count)
+        best_of([Neighbours(found[heap] + start, scores[heap]) for heap in range(first, last + 1)], count)
         for first, last in zip(heap_of[queries.offsets[:-1]], heap_of[queries.offsets[1:] - 1], strict=True)
     ]
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import frozen, readable
 from plmdb.kernels.seeds import SEGMENT_COST, Words, index_words, match_words
 from plmdb.scoring.alignment import blosum62
-from plmdb.scoring.neighbours import Neighbours, best_of
+from plmdb.scoring.neighbours import NO_NEIGHBOURS, Neighbours, best_of
+from plmdb.storage.checked import frozen, readable
 
 SEEDED = 50 - SEGMENT_COST  # a gapless BLOSUM62 score of 50
 _GROUPS = ("A", "C", "DN", "EQ", "FY", "G", "H", "ILMV", "KR", "P", "ST", "W")
@@ -43,6 +43,10 @@ class SeedMatcher:
         )
         index_words(self._table)
 
+    @classmethod
+    def of_one(cls, letters: NDArray[np.uint8]) -> "SeedMatcher":
+        return cls(letters, np.array([0, len(letters)]))
+
     def scores(self, targets: NDArray[np.uint8], starts: NDArray[Any], lengths: NDArray[Any]) -> NDArray[np.int32]:
         """[target, query]"""
         out = np.zeros((len(starts), len(self._table.offsets) - 1), np.int32)
@@ -54,7 +58,7 @@ class SeedMatcher:
         self, targets: NDArray[np.uint8], offsets: NDArray[np.int64], start: int, stop: int, count: int
     ) -> list[Neighbours]:
         """For each query, its `count` best seeded targets among the rows start..stop."""
-        found: list[Neighbours] = [(np.zeros(0, np.int64), np.zeros(0, np.float32))] * (len(self._table.offsets) - 1)
+        found = [NO_NEIGHBOURS] * (len(self._table.offsets) - 1)
         for first in range(start, stop, step := max(1, _CELLS_AT_ONCE // len(found))):
             own = offsets[first : min(first + step, stop) + 1]
             scores = self.scores(targets, own[:-1], np.diff(own))
@@ -62,6 +66,6 @@ class SeedMatcher:
             for query in np.unique(queries).tolist():
                 seeded = rows[queries == query]
                 found[query] = best_of(
-                    [found[query], (seeded + first, scores[seeded, query].astype(np.float32))], count
+                    [found[query], Neighbours(seeded + first, scores[seeded, query].astype(np.float32))], count
                 )
         return found

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.checked import spans
 from plmdb.scoring.seeds import letter_groups
+from plmdb.storage.checked import spans
 
 WORD = 8  # letters of four bits
 STRIDE = 4

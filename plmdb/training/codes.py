@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from scipy import sparse
 from torch.nn import functional
 
-from plmdb.checked import spans
-from plmdb.models.representation import CODE_NORM, CodeHead, quantised_codes, unit
+from plmdb.models.heads import CODE_NORM, CodeHead, quantised_codes, unit
 from plmdb.progress import progress
 from plmdb.scoring.alignment import Aligner, Residues, Scoring
+from plmdb.storage.checked import spans
 from plmdb.training.corpus import Corpus, Rows, principal_axes
 from plmdb.training.proteins import Protein
 

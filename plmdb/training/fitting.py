@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from plmdb.exchange.tmscores import read_tm_scores
 from plmdb.models.calibration import VERSION, Calibration, Heads
-from plmdb.models.representation import CodeHead, Floats, pool
-from plmdb.parallel import ordered_map, usable_cores
+from plmdb.models.heads import CodeHead, Floats, pool
+from plmdb.parallel import Workers
+from plmdb.readers.tmscores import read_tm_scores
 from plmdb.scoring.alignment import Residues
 from plmdb.scoring.neighbours import Vectors
 from plmdb.training import codes, vectors
@@ -25,17 +25,17 @@ from plmdb.training.states import StateCache
 log = logging.getLogger(__name__)
 
 
-def fit_heads(corpus: Corpus, code_head: CodeHead, threads: int | None) -> Heads:
+def fit_heads(corpus: Corpus, code_head: CodeHead, workers: Workers) -> Heads:
     def pooled(row: int) -> tuple[Floats, Floats]:
         states = corpus.states(row)
         return pool(states[:, -1], code_head(states)[1], vectors.WINDOW)
 
-    vector_head = vectors.fit_vector_head(list(ordered_map(pooled, range(len(corpus)), threads)))
+    vector_head = vectors.fit_vector_head(list(workers.map(pooled, range(len(corpus)))))
     return Heads(code_head, vector_head, codes.SCORING)
 
 
-def encode(corpus: Corpus, rows: Rows, heads: Heads, threads: int | None) -> Encoded:
-    parts = list(ordered_map(lambda row: heads(corpus.proteins[row].sequence, corpus.states(row)), rows, threads))
+def encode(corpus: Corpus, rows: Rows, heads: Heads, workers: Workers) -> Encoded:
+    parts = list(workers.map(lambda row: heads(corpus.proteins[row].sequence, corpus.states(row)), rows))
     joined: dict[str, NDArray[Any]] = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     letters = np.frombuffer(b"".join(corpus.proteins[row].sequence for row in rows), np.uint8)
     vector_offsets = np.cumsum([0, *(len(part["vectors"]) for part in parts)])
@@ -52,7 +52,7 @@ def _fit_predictors(data: Path, share: float, layers: Sequence[int], heads: Head
     proteins = structures(data, share)
     means = cache.states([protein.sequence for protein in proteins], layers, with_means=True)[-1]
     corpus, rows = Corpus([proteins], layers, cache), np.arange(len(proteins))
-    wholes = encode(corpus, rows, heads, cache.threads).vectors.whole(rows)
+    wholes = encode(corpus, rows, heads, cache.workers).vectors.whole(rows)
     scored = read_tm_scores(data / "scope/tmscores_train.tsv.gz")
     pairs = indexed_pairs(scored, {protein.name: row for row, protein in enumerate(proteins)})
     kinds = {"calibrated": wholes, "mean": np.array(means)}
@@ -60,13 +60,13 @@ def _fit_predictors(data: Path, share: float, layers: Sequence[int], heads: Head
 
 
 def fit_calibration(data: Path, layers: Sequence[int], share: float, steps: int, cache: StateCache) -> Calibration:
-    torch.set_num_threads(cache.threads or usable_cores())
+    torch.set_num_threads(cache.workers.threads)
     corpus = Corpus(training_proteins(data, share), layers, cache)
     code_head = codes.train_code_head(corpus, np.flatnonzero(corpus.halves == 0), structure_alignments(data), steps)
     log.info("Fitting the vectors, the E-values and the SS-predictors")
-    heads = fit_heads(corpus, code_head, cache.threads)
-    held_out = encode(corpus, np.flatnonzero(corpus.halves == 1), heads, cache.threads)
-    significance = fit_significance(corpus, held_out, sample_pairs(corpus, held_out, heads.scoring, cache.threads))
+    heads = fit_heads(corpus, code_head, cache.workers)
+    held_out = encode(corpus, np.flatnonzero(corpus.halves == 1), heads, cache.workers)
+    significance = fit_significance(corpus, held_out, sample_pairs(corpus, held_out, heads.scoring, cache.workers))
     # Pairs grow as the square of the proteins, so the predictors get a larger share.
     predictors = _fit_predictors(data, share**0.5, layers, heads, cache)
     options = f"--model {cache.model.name} --layers {','.join(map(str, layers))} --sample {share:g} --steps {steps}"

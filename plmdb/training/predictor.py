@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from plmdb.exchange.tmscores import TmPair
+from plmdb.models.heads import Floats, unit
 from plmdb.models.predictor import PairPredictor, length_features, pair_features
-from plmdb.models.representation import Floats, unit
+from plmdb.readers.tmscores import TmPair
 from plmdb.training.corpus import principal_axes
 
 _COMPONENTS = 128

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
-from plmdb.exchange.fasta import read_fasta
-from plmdb.exchange.pfam import read_families
-from plmdb.exchange.streams import read_text
-from plmdb.exchange.tmscores import read_tm_scores
+from plmdb.readers.fasta import read_fasta
+from plmdb.readers.pfam import read_families
+from plmdb.readers.text import read_text
+from plmdb.readers.tmscores import read_tm_scores
 from plmdb.training import decoys
 
 # SCOPe files these under different folds although they are widely held to be related.

@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from torch.nn import functional
 
 from plmdb.models.calibration import Significance
-from plmdb.models.representation import CODE_NORM, Floats
-from plmdb.parallel import ordered_map
+from plmdb.models.heads import CODE_NORM, Floats
+from plmdb.models.significance import VECTOR_UNIT, PairModel, Tail, Traits, VectorFloor, context, evidence
+from plmdb.parallel import Workers
 from plmdb.scoring.alignment import Residues, Scoring
 from plmdb.scoring.neighbours import Vectors, pair_scores
-from plmdb.scoring.significance import VECTOR_UNIT, PairModel, Tail, Traits, VectorFloor, context, evidence
 from plmdb.training.corpus import Corpus, Rows
 
 _NEAREST, _RANDOM = 120, 15
@@ -43,30 +43,30 @@ class Pairs(NamedTuple):
     context: Floats
 
 
-def sample_pairs(corpus: Corpus, own: Encoded, scoring: Scoring, threads: int | None) -> Pairs:
+def sample_pairs(corpus: Corpus, encoded: Encoded, scoring: Scoring, workers: Workers) -> Pairs:
     """Each protein with its nearest neighbours, where the tail is, and with a few of the others."""
-    labelled = corpus.unrelated(own.rows, own.rows) | corpus.share("folds", own.rows, own.rows)
+    labelled = corpus.unrelated(encoded.rows, encoded.rows) | corpus.share("folds", encoded.rows, encoded.rows)
     np.fill_diagonal(labelled, False)
-    lengths = np.diff(own.offsets)
+    lengths = np.diff(encoded.offsets)
 
     def pairs_of(query: int) -> Pairs:
         others = np.flatnonzero(labelled[query])
-        vector_scores = pair_scores(own.vectors.part(query, query + 1), own.vectors, others)
+        vector_scores = pair_scores(encoded.vectors.part(query, query + 1), encoded.vectors, others)
         near, far = np.split(np.argsort(-vector_scores[:, 1]), [_NEAREST])
         drawn = np.random.default_rng(query).permutation(far)[:_RANDOM]
         chosen = np.r_[near, drawn]
         targets = others[chosen]
-        aligner = scoring.aligner(own.residues.part(*own.offsets[query : query + 2]))
-        scores = aligner.scores(own.residues, own.offsets[targets], lengths[targets]) / CODE_NORM**2
+        aligner = scoring.aligner(encoded.residues.part(*encoded.offsets[query : query + 2]))
+        scores = aligner.scores(encoded.residues, encoded.offsets[targets], lengths[targets]) / CODE_NORM**2
         return Pairs(
             np.full(len(targets), query),
             targets,
             np.r_[np.ones(len(near)), np.full(len(drawn), len(far) / max(len(drawn), 1))],
             evidence(scores, vector_scores[chosen]),
-            context(own.traits_of(query), own.traits_of(targets)),
+            context(encoded.traits_of(query), encoded.traits_of(targets)),
         )
 
-    return Pairs(*map(np.concatenate, zip(*ordered_map(pairs_of, range(len(lengths)), threads), strict=True)))
+    return Pairs(*map(np.concatenate, zip(*workers.map(pairs_of, range(len(lengths))), strict=True)))
 
 
 def _fit_pair_model(pairs: Pairs, true: NDArray[np.float64], false: NDArray[np.float64]) -> PairModel:
@@ -119,24 +119,27 @@ def _fit_floor(log_shares: NDArray[np.float64], vector_scores: Floats, true: NDA
     knots = np.log([1e-6, 1e-5, 1e-4, 1e-3])
     reached = [(true > 0) & (log_shares <= knot) for knot in knots]
     floors = [
-        np.quantile(vector_scores[own], _MISSED_SHARE, weights=true[own], method="inverted_cdf") if own.any() else 0
-        for own in reached
+        np.quantile(vector_scores[chosen], _MISSED_SHARE, weights=true[chosen], method="inverted_cdf")
+        if chosen.any()
+        else 0
+        for chosen in reached
     ]
     return VectorFloor(knots, np.array(floors, np.float64))
 
 
-def fit_significance(corpus: Corpus, own: Encoded, pairs: Pairs) -> Significance:
+def fit_significance(corpus: Corpus, encoded: Encoded, pairs: Pairs) -> Significance:
     homologous, same_fold = (
-        corpus.share(level, own.rows, own.rows)[pairs.queries, pairs.targets] for level in ("superfamilies", "folds")
+        corpus.share(level, encoded.rows, encoded.rows)[pairs.queries, pairs.targets]
+        for level in ("superfamilies", "folds")
     )
     # Each query counts once, however many relatives it has.
     true = sum(
         weight * kin / np.bincount(pairs.queries, kin).clip(1)[pairs.queries]
         for weight, kin in ((1.0, homologous), (0.3, same_fold & ~homologous))
     )
-    model = _fit_pair_model(pairs, np.asarray(true), ~same_fold * pairs.stands_for / len(own.rows))
+    model = _fit_pair_model(pairs, np.asarray(true), ~same_fold * pairs.stands_for / len(encoded.rows))
     # Pfam misses domains, so two full-length proteins with no clan in common may still be homologs.
-    is_full = corpus.kinds[own.rows] == "full-length"
+    is_full = corpus.kinds[encoded.rows] == "full-length"
     null = ~same_fold & ~(is_full[pairs.queries] & is_full[pairs.targets])
     scores = model(pairs.evidence, pairs.context)
     tail = fit_tail(scores[null], pairs.stands_for[null])

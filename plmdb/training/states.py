@@ -10,20 +10,21 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from plmdb.exchange.streams import write_bytes
-from plmdb.models.catalogue import Model
-from plmdb.models.encoders import Encoder
-from plmdb.models.esm import layer_norm
-from plmdb.models.running import embed_each
+from plmdb.encoders.esm import layer_norm
+from plmdb.encoders.files import Model
+from plmdb.encoders.networks import Network
+from plmdb.encoders.running import embed_each
+from plmdb.parallel import Workers
 from plmdb.progress import progress
+from plmdb.writers.files import write_bytes
 
 
 @dataclass(frozen=True)
 class StateCache:
     folder: Path
     model: Model
-    encoder: Encoder
-    threads: int | None
+    network: Network
+    workers: Workers
 
     def _path(self, proteins: Sequence[bytes], what: object) -> Path:
         return self.folder / f"{self.model.weights[:16]}-{xxhash.xxh3_64_hexdigest(b' '.join(proteins))}-{what}.npy"
@@ -37,7 +38,7 @@ class StateCache:
 
     def _embed(self, proteins: Sequence[bytes], layers: Sequence[int], with_means: bool, paths: list[Path]) -> None:
         lengths = [len(protein) for protein in proteins]
-        needed = sorted({*layers, *[self.encoder.depth] * with_means})
+        needed = sorted({*layers, *[self.network.depth] * with_means})
 
         def reduce(_: bytes, states: NDArray[np.float32]) -> list[NDArray[Any]]:
             normed = [layer_norm(states[:, needed.index(layer)]).astype(np.float16) for layer in layers]
@@ -45,7 +46,7 @@ class StateCache:
 
         with ExitStack() as stack, progress("Embedding", sum(lengths), "residues") as bar:
             files = [stack.enter_context(write_bytes(path)) for path in paths]
-            for i, arrays in enumerate(embed_each(self.encoder, needed, proteins, sum(lengths), reduce, self.threads)):
+            for i, arrays in enumerate(embed_each(self.network, needed, proteins, sum(lengths), reduce, self.workers)):
                 for place, (file, array) in enumerate(zip(files, arrays, strict=True)):
                     if i == 0:
                         shape = (sum(lengths) if place < len(layers) else len(proteins), array.shape[1])

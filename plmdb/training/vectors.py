@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plmdb.models.representation import Floats, VectorHead, unit
+from plmdb.models.heads import Floats, VectorHead, unit
 from plmdb.training.corpus import principal_axes
 
 WIDTH = 256

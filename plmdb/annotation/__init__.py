@@ -1,0 +1,1 @@
+"""Find Pfam domains with HMMER."""

@@ -1,0 +1,1 @@
+"""Plan which embeddings some work needs, and make them."""

@@ -1,0 +1,295 @@
+"""Decide which embeddings a command uses, and which it must make. Nothing here writes, locks or embeds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+from plmdb.db.candidates import all_candidates
+from plmdb.db.embeddings import Detail, Embedding, embedding_name
+from plmdb.db.sequences import Sequences
+from plmdb.encoders.encoder import Encoder
+from plmdb.encoders.files import Model
+from plmdb.encoders.registry import (
+    REGISTRY,
+    find_model,
+    identified,
+    is_esm1b,
+    same_model,
+    shipped_calibration,
+    unique_name,
+)
+from plmdb.errors import PlmdbError
+from plmdb.options import DEFAULT_MODEL, AlignOptions, EmbeddingOptions, Precision, Representation, ScoringName, StrPath
+
+Purpose = Literal["prefilter", "predict", "align", "search"]
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """A database, and the embeddings that it has."""
+
+    sequences: Sequences
+    embeddings: Sequence[Embedding]  # stale ones too
+    candidates: Sequence[Embedding]
+    is_scratch: bool = False  # made from FASTA by a workflow, so the options, not its old layers, decide
+
+    @classmethod
+    def open(cls, database: StrPath, *, is_scratch: bool = False, skip_damaged: bool = False) -> "Holdings":
+        sequences = Sequences.open(database)
+        embeddings = list(Embedding.readable(database)) if skip_damaged else Embedding.all_of(database)
+        return cls(sequences, embeddings, all_candidates(database), is_scratch)
+
+    @property
+    def path(self) -> Path:
+        return self.sequences.layer.database
+
+    @property
+    def current(self) -> list[Embedding]:
+        return [embedding for embedding in self.embeddings if embedding.belongs_to(self.sequences)]
+
+    @property
+    def encoders(self) -> list[Encoder]:
+        return [embedding.encoder for embedding in (*self.embeddings, *self.candidates)]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the options ask for, with their models looked up."""
+
+    model: Model | None = None
+    representation: Representation | None = None
+    precision: Precision = "fast"
+    scoring: ScoringName | None = None
+    align_model: Model | None = None
+
+    @classmethod
+    def of(
+        cls, options: EmbeddingOptions, databases: Sequence[Holdings], align: AlignOptions | None = None
+    ) -> "Request":
+        known = [*REGISTRY.values(), *(encoder.model for database in databases for encoder in database.encoders)]
+
+        def looked_up(text: str | None) -> Model | None:
+            """Only its weights tell what an unknown Hugging Face id is, so they are downloaded."""
+            model = find_model(text) if text else None
+            return identified(model) if model and not any(same_model(model, other) for other in known) else model
+
+        scoring, align_model = (align.scoring, looked_up(align.align_model)) if align else (None, None)
+        return cls(looked_up(options.model), options.representation, options.precision, scoring, align_model)
+
+    def with_defaults(self) -> "Request":
+        """What a new layer would be, where that is certain."""
+        model = self.model or REGISTRY[DEFAULT_MODEL]
+        usual: Representation | None = "calibrated" if shipped_calibration(model) else None
+        return replace(self, model=model, representation=self.representation or usual)
+
+
+def same_kind(first: Encoder, second: Encoder) -> bool:
+    """A database holds one layer for each model and representation."""
+    return same_model(first.model, second.model) and first.representation == second.representation
+
+
+@dataclass(frozen=True)
+class LayerPlan:
+    """An embedding of a whole database."""
+
+    sequences: Sequences
+    name: str
+    encoder: Encoder
+    detail: Detail
+    stored: Embedding | None = None  # if it is there already
+
+    @classmethod
+    def keeping(cls, database: Holdings, stored: Embedding, model: Model | None) -> "LayerPlan":
+        encoder = stored.encoder.with_weights_from(model)
+        return cls(database.sequences, stored.layer.name, encoder, stored.detail, replace(stored, encoder=encoder))
+
+    @classmethod
+    def making(cls, database: Holdings, encoder: Encoder, detail: Detail) -> "LayerPlan":
+        """It replaces the layer of the same kind, and never that of another model with the same name."""
+        taken = {embedding.layer.name: embedding.encoder for embedding in database.embeddings}
+        name = embedding_name(encoder.model.name, encoder)
+        if name in taken:
+            name = embedding_name(unique_name(encoder.model), encoder)
+        for earlier_name, earlier in taken.items():
+            if same_kind(earlier, encoder):
+                name = earlier_name
+        return cls(database.sequences, name, encoder, detail._replace(codes=detail.codes or not encoder.is_calibrated))
+
+
+@dataclass(frozen=True)
+class EmbeddingPlan:
+    """All that a search step embeds. A layer that it does not need is None."""
+
+    query_db: Holdings | None  # None for queries that are embedded in memory as they come
+    target_db: Holdings
+    precision: Precision
+    scoring: ScoringName | None
+    target: LayerPlan | None
+    query: LayerPlan | None
+    on_demand: Encoder | None  # embeds the candidates, where the target's layer cannot serve the scoring
+    coded_query: LayerPlan | None  # the queries, with codes like those of the candidates
+
+
+def _choose(embeddings: Sequence[Embedding], request: Request) -> Embedding | None:
+    """The layer that is asked for. Left open, a calibrated one and the default model come first."""
+    fitting = [
+        embedding
+        for embedding in embeddings
+        if request.representation in (None, embedding.encoder.representation)
+        and (not request.model or same_model(request.model, embedding.encoder.model))
+    ]
+    fitting = [embedding for embedding in fitting if embedding.encoder.is_calibrated] or fitting
+    default = REGISTRY[DEFAULT_MODEL]
+    fitting = [embedding for embedding in fitting if same_model(embedding.encoder.model, default)] or fitting
+    if len(fitting) > 1:
+        names = " and ".join(f"{embedding.encoder} from {embedding.encoder.model.source}" for embedding in fitting)
+        raise PlmdbError(f"{fitting[0].layer.database}: is embedded with {names}; choose one with --model")
+    return fitting[0] if fitting else None
+
+
+def _not_embedded(database: Holdings, stale: Embedding | None, request: Request) -> PlmdbError:
+    asked = {"model": request.model and request.model.name, "representation": request.representation}
+    flags = " ".join(f"--{name} {value}" for name, value in asked.items() if value)
+    problem = f"not embedded with {flags}" if flags else "not embedded"
+    if stale:
+        problem = "its embedding belongs to earlier sequences"
+    return PlmdbError(f"{database.path}: {problem}; run plmdb embeddb on it")
+
+
+def stored_embedding(database: Holdings, options: EmbeddingOptions) -> Embedding:
+    """For work that embeds nothing."""
+    request = Request.of(options, [database])
+    embedding = _choose(database.embeddings, request)
+    if not (embedding and embedding.belongs_to(database.sequences)):
+        raise _not_embedded(database, embedding, request)
+    return embedding
+
+
+def plan_layer(
+    database: Holdings, request: Request, detail: Detail, like: Holdings | None, calibration: StrPath | None
+) -> LayerPlan:
+    """For `embeddb`. What was embedded before keeps its calibration, though the package's may have changed."""
+    template = None
+    if like:
+        template = _choose(like.embeddings, request) or (
+            _choose(like.candidates[:1], request) if request.model else None
+        )
+        if not template:
+            raise PlmdbError(f"{like.path}: has no such embedding; run plmdb embeddb on it first")
+    elif not calibration:
+        template = _choose(database.embeddings, request) or _choose(database.candidates[:1], request)
+    if template:
+        encoder = template.encoder.with_weights_from(request.model)
+    else:
+        encoder = Encoder.new(request.model or REGISTRY[DEFAULT_MODEL], request.representation, calibration)
+    for embedding in database.current:
+        if embedding.can_supply(encoder, detail):
+            return LayerPlan.keeping(database, embedding, request.model)
+    return LayerPlan.making(database, encoder, detail)
+
+
+def _plan_target(
+    query_db: Holdings | None, target_db: Holdings, request: Request, is_workflow: bool, may_embed: bool
+) -> LayerPlan:
+    if target_db.is_scratch:
+        request = request.with_defaults()
+    stored = None
+    if query_db and not (is_workflow or request.model):  # a single step takes what both sides have
+        shared = [
+            embedding
+            for embedding in target_db.embeddings
+            if any(embedding.encoder.comparable_with(other.encoder) for other in query_db.embeddings)
+        ]
+        stored = _choose(shared, request)
+    stored = stored or _choose(target_db.embeddings, request)
+    model = stored.encoder.model if stored else request.model or REGISTRY[DEFAULT_MODEL]
+    detail = Detail(request.precision, codes=_aligns_with(model, request))
+    if stored and stored.belongs_to(target_db.sequences) and (not target_db.is_scratch or stored.detail.covers(detail)):
+        return LayerPlan.keeping(target_db, stored, request.model)
+    if not may_embed:
+        raise _not_embedded(target_db, stored, request)
+    if not stored:
+        return LayerPlan.making(target_db, Encoder.new(model, request.representation), detail)
+    if not target_db.is_scratch:
+        detail = stored.detail._replace(precision=request.precision)
+    return LayerPlan.making(target_db, stored.encoder.with_weights_from(request.model), detail)
+
+
+def _aligns_with(model: Model, request: Request) -> bool:
+    """False if another model is asked to give the codes."""
+    return request.scoring not in (None, "codes") or not request.align_model or same_model(request.align_model, model)
+
+
+def _plan_query(query_db: Holdings, target_db: Holdings, encoder: Encoder, detail: Detail, may_add: bool) -> LayerPlan:
+    """A layer that can be compared with what `encoder` gives."""
+    comparable = [embedding for embedding in query_db.current if embedding.encoder.comparable_with(encoder)]
+    least = detail if query_db.is_scratch else detail._replace(precision="fast")
+    for embedding in comparable:
+        if embedding.detail.covers(least):
+            return LayerPlan.keeping(query_db, embedding, encoder.model)
+    plan = LayerPlan.making(query_db, encoder, detail)
+    would_replace = any(embedding.layer.name == plan.name for embedding in query_db.current)
+    if not comparable and ((would_replace and not query_db.is_scratch) or (query_db.current and not may_add)):
+        present = ", ".join(str(embedding.encoder) for embedding in query_db.current)
+        if would_replace:
+            present = f"another calibration or version of {encoder}"
+        raise PlmdbError(
+            f"{query_db.path} is embedded with {present}, but {target_db.path} with {encoder}; "
+            f"run plmdb embeddb {query_db.path} --like {target_db.path}"
+        )
+    return plan
+
+
+def _codes_on_demand(target: LayerPlan | None, databases: Sequence[Holdings], request: Request) -> Encoder | None:
+    """What embeds the candidates, or None if the target's own layer is aligned."""
+    is_as_asked = target and target.encoder.is_calibrated and _aligns_with(target.encoder.model, request)
+    if target and target.detail.codes and (is_as_asked or not request.align_model):
+        return None
+    model = request.align_model or (None if target else request.model) or REGISTRY[DEFAULT_MODEL]
+    earlier = [encoder for database in databases for encoder in database.encoders]
+    for encoder in earlier:  # what was embedded before keeps its calibration
+        if encoder.is_calibrated and same_model(encoder.model, model):
+            return encoder.with_weights_from(model)
+    return Encoder.new(model, "calibrated")
+
+
+def _states_on_demand(target: LayerPlan | None, target_db: Holdings, request: Request) -> Encoder:
+    """For PLMAlign. The paper searches with ESM-1b and aligns with ProtT5; any other model does both."""
+    if request.align_model:
+        return Encoder(request.align_model)
+    model = request.model
+    if not model and (layer := target or _choose(target_db.embeddings, request)):
+        model = layer.encoder.model
+    return Encoder(model if model and not is_esm1b(model) else REGISTRY["prott5"])
+
+
+def plan_embeddings(
+    query_db: Holdings | None, target_db: Holdings, request: Request, purpose: Purpose, may_embed_target: bool
+) -> EmbeddingPlan:
+    """A single step refuses sides that were embedded differently. A whole search adds what is missing."""
+    is_workflow, aligns = purpose == "search", purpose in ("align", "search")
+    may_use_codes = aligns and request.scoring in (None, "codes")
+    # `align` can embed just the candidates of a target that has no embedding.
+    is_calibrated = request.with_defaults().representation == "calibrated"
+    needs_vectors = purpose != "align" or (may_use_codes and (target_db.embeddings or not is_calibrated))
+    target = _plan_target(query_db, target_db, request, is_workflow, may_embed_target) if needs_vectors else None
+
+    scoring, on_demand = request.scoring if aligns else None, None
+    if scoring == "plmalign":
+        on_demand = _states_on_demand(target, target_db, request)
+    elif may_use_codes:
+        on_demand = _codes_on_demand(target, [target_db, query_db or target_db], request)
+        scoring = "codes" if on_demand or (target and target.encoder.is_calibrated) else "blosum62"
+        if target and request.scoring == "codes" != scoring:
+            raise PlmdbError(
+                f"--scoring codes needs a calibrated embedding, and {target.encoder} is not one; use --scoring blosum62"
+            )
+
+    query = coded_query = None
+    if query_db and on_demand and scoring == "codes":
+        coded_query = _plan_query(query_db, target_db, on_demand, Detail(request.precision), may_add=True)
+    if query_db and target:
+        detail = Detail(request.precision, codes=target.detail.codes and _aligns_with(target.encoder.model, request))
+        query = _plan_query(query_db, target_db, target.encoder, detail, may_add=is_workflow or bool(request.model))
+    return EmbeddingPlan(query_db, target_db, request.precision, scoring, target, query, on_demand, coded_query)

@@ -1,0 +1,1 @@
+"""The language models: which there are, and how they run."""

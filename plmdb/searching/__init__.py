@@ -1,0 +1,1 @@
+"""The steps of a search. The name `plmdb.search` belongs to the command."""

@@ -1,0 +1,1 @@
+"""Files that appear whole, checksums, locks, checkpoints, shards and Dask."""

@@ -1,0 +1,1 @@
+"""Write other programs' formats."""

@@ -1,0 +1,88 @@
+"""Choose how hits are written, and write them."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from plmdb.db.sequences import Sequences
+from plmdb.errors import UsageError
+from plmdb.options import COLUMNS, DEFAULT_COLUMNS, FORMAT_MODES, StrPath
+from plmdb.parallel import Workers
+from plmdb.scoring.hits import Hits
+from plmdb.writers import reports
+from plmdb.writers.cells import join_cells
+from plmdb.writers.columns import SCORES, Rows
+from plmdb.writers.files import write_bytes
+from plmdb.writers.html import html_report
+
+Write = Callable[[Sequences, Sequences, Iterable[Hits]], None]
+_REPORTS = {"3": html_report, "pairs": reports.aligned_pairs, "fasta": reports.hit_sequences, "best": reports.best_hits}
+
+
+@dataclass(frozen=True)
+class Layout:
+    columns: tuple[str, ...]
+    mode: str
+    mmseqs: bool
+
+    @classmethod
+    def of(
+        cls,
+        format_output: str | None,
+        format_mode: int | str | None = None,
+        dialect: str | None = None,
+        stored: Collection[str] = ("evalue",),
+    ) -> "Layout":
+        mode, dialect = str(format_mode or 0), dialect or "blast"
+        if mode not in FORMAT_MODES or dialect not in ("blast", "mmseqs"):
+            raise UsageError(f"--format-mode is one of {', '.join(FORMAT_MODES)}, and --dialect is blast or mmseqs")
+        if format_output and mode not in ("0", "4", "commented"):
+            raise UsageError(f"--format-mode {mode} has fixed columns; use --format-output with 0, 4 or commented")
+        latest = ("similarity", "predtm") if "similarity" in stored else ("prefscore",)
+        scores = [name for name in latest if SCORES[name] in stored]
+        default = DEFAULT_COLUMNS if "evalue" in stored else ",".join(["query", "target", *scores])
+        default = default.replace("pident", "fident") if dialect == "mmseqs" else default
+        if mode == "2":
+            default += ",qlen,tlen"
+        names = tuple((format_output or default).replace(",", " ").split())
+        if unknown := [name for name in names or ("",) if name not in COLUMNS]:
+            raise UsageError(f"--format-output: {unknown[0]!r} is not a column; choose from {', '.join(COLUMNS)}")
+        return cls(names, mode, dialect == "mmseqs")
+
+    @property
+    def scores(self) -> set[str]:
+        """The result's optional columns that it shows."""
+        return {SCORES[name] for name in self.columns if name in SCORES}
+
+    @property
+    def needs_backtraces(self) -> bool:
+        return self.mode in ("3", "pairs", "a3m") or bool({"qaln", "taln", "cigar", "ppos"} & set(self.columns))
+
+    @property
+    def hits_per_batch(self) -> int:
+        """Rows with sequences are long."""
+        return 2**10 if self.needs_backtraces or {"qseq", "tseq"} & set(self.columns) else 2**14
+
+    def _text(self, batches: Iterable[Rows], workers: Workers) -> Iterator[bytes]:
+        if self.mode in _REPORTS:
+            yield from _REPORTS[self.mode](batches)
+        elif self.mode == "commented":
+            yield from reports.commented_table(batches, self.columns)
+        else:
+            if self.mode == "4":
+                yield "\t".join(self.columns).encode() + b"\n"
+            yield from workers.map(lambda rows: join_cells([rows.cells(name) for name in self.columns]), batches)
+
+    @contextmanager
+    def writer(self, output: StrPath, workers: Workers) -> Iterator[Write]:
+        """Opens the output at once, so that a bad path is found before any long work."""
+
+        def rows(query: Sequences, target: Sequences, batches: Iterable[Hits]) -> Iterator[Rows]:
+            return (Rows(query, target, hits, self.mmseqs) for hits in batches)
+
+        if self.mode == "a3m":
+            folder = reports.a3m_folder(output)
+            yield lambda *found: reports.write_a3m(folder, rows(*found))
+        else:
+            with write_bytes(output) as file:
+                yield lambda *found: file.writelines(self._text(rows(*found), workers))
