@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from benchmarks.common import read_proteins, write_proteins
 from benchmarks.derived import derive
+from plmdb.db.embeddings import Embedding
+from plmdb.db.index import Index
 from plmdb.scoring import words
 from plmdb.scoring.seeds import letter_groups
 
@@ -22,10 +24,12 @@ def candidates(cli, target, *options):
 
 
 def test_the_index_finds_the_exact_neighbours_with_their_exact_scores(cli, databases):
-    derive(["T"], "many", 6000, MODEL)
+    derive(["T"], "many", 45_000, MODEL)
     exact = candidates(cli, "many")
     cli("createindex", "many")
     assert candidates(cli, "many", "--probes", 0) == exact
+    index = Index.find(Embedding.all_of("many")[0])
+    assert index.structure.usual_probes() < len(index.layer["radii"]) / 2  # so the default leaves lists out
     usual, narrow = candidates(cli, "many"), candidates(cli, "many", "--probes", 1)
     assert len(narrow & exact) < len(usual & exact) > 0.95 * len(exact)
     assert candidates(cli, "many", "--probes", 1, "--threads", 1) == narrow

@@ -191,3 +191,9 @@ def test_a_fresh_calibration_finds_homologs(cli, data):
     cli("embeddb", "T", "--model", MODEL, "--calibration", "mine")
     best = cli("easy-search", QUERY, "T", "-", "--max-accept", 1, "--format-output", "theader")
     assert all(name in row[0] for row, name in zip(best, ["globin", "Glutaredoxin", "protein S8"], strict=True))
+
+
+def test_reciprocal_hits_read_mmseqs_table_in_both_directions(cli, databases):
+    cli("easy-search", "Q", "T", "theirs", "--scoring", "blosum62")
+    options = ["-", "--scoring", "blosum62", "--format-output", "query,target"]
+    assert cli("easy-rbh", "Q", "T", *options, "--mmseqs-hits", "theirs") == cli("easy-rbh", "Q", "T", *options) != []

@@ -60,9 +60,9 @@ def main_parser(with_options: bool = False) -> Parser:
     shtab.add_argument_to(parser, "--print-completion", help="print a completion script for this shell")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for command in COMMANDS:
-        own = commands.add_parser(command.name, help=command.summary)
+        subparser = commands.add_parser(command.name, help=command.summary)
         if with_options:
-            _filled(own, command)
+            _filled(subparser, command)
     return parser
 
 

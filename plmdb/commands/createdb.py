@@ -24,7 +24,9 @@ def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> No
     while batch := list(itertools.islice(entries, 10_000)):
         notes.update("left out as empty" for *_, residues in batch if not residues)
         notes.update(
-            "with other characters than letters, which became X" for *_, own in batch if own and not own.isalpha()
+            "with other characters than letters, which became X"
+            for *_, letters in batch
+            if letters and not letters.isalpha()
         )
         records = [
             (

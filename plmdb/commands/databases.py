@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 _UNIPROT = "https://ftp.uniprot.org/pub/databases/uniprot"
 _PFAM = "https://ftp.ebi.ac.uk/pub/databases/Pfam/current_release"
 _VECTORS = f"{_UNIPROT}/current_release/knowledgebase/embeddings/uniprot_sprot/per-protein.h5"
-_RESIDUES_PER_CORE_SECOND = 1600
+_RESIDUES_PER_CORE_SECOND = 1600  # a cautious guess for any CPU; embeddb measures its own
 
 
 class Source(NamedTuple):

@@ -19,7 +19,7 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
     if manifest.get("sequences") and sequences:
         is_current = manifest["sequences"] in (sequences.layer.fingerprint, sequences.content)
         if isinstance(opened, Index):
-            is_current &= any(isinstance(own, Embedding) and opened.belongs_to(own) for own in present.values())
+            is_current &= any(isinstance(other, Embedding) and opened.belongs_to(other) for other in present.values())
         yield "up to date", "yes" if is_current else "no"
     match opened:
         case Sequences():

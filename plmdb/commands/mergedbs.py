@@ -31,7 +31,7 @@ def mergedbs(query: StrPath, output: StrPath, results: Sequence[StrPath]) -> Non
 
     def batches() -> Iterator[Hits]:
         each = zip(
-            *((own for hits in result.batches(2**14, names) for own in hits.per_query()) for result in opened),
+            *((pair for hits in result.batches(2**14, names) for pair in hits.per_query()) for result in opened),
             strict=True,
         )
         while batch := list(itertools.islice(each, 256)):

@@ -75,10 +75,10 @@ def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: 
     for part in chunks(range(len(targets))):
         offsets = rows.searchsorted(np.arange(part.start, part.stop + 1))
         for run in runs((np.diff(offsets) + 1).tolist(), HITS_PER_BATCH):
-            own = places[offsets[run.start] : offsets[run.stop]]
-            columns = {name: column[own] for name, column in stored.items() if name != "steps"}
+            sources = places[offsets[run.start] : offsets[run.stop]]
+            columns = {name: column[sources] for name, column in stored.items() if name != "steps"}
             if "steps" in stored:
-                columns["steps"] = stored["steps"][spans(starts[own], columns["step_count"])]
+                columns["steps"] = stored["steps"][spans(starts[sources], columns["step_count"])]
             yield Hits(part.start + run.start, np.diff(offsets[run.start : run.stop + 1]), columns)
 
 

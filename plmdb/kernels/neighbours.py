@@ -135,8 +135,8 @@ def scan(
             _multiply(lanes, tile, count, vectors, start)
             target, best = first_target, load(lanes.best, tile * LANES)
             for row in range(count):
-                own = _scores(lanes, tile, row, scales, start + row)
-                best = own if start + row == offsets[target] else maximum(best, own)
+                scores_of_row = _scores(lanes, tile, row, scales, start + row)
+                best = scores_of_row if start + row == offsets[target] else maximum(best, scores_of_row)
                 if start + row + 1 == offsets[target + 1]:
                     bits = greater_lanes(best, load(floors, tile * LANES))
                     if bits:

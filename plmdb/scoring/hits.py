@@ -50,9 +50,9 @@ def backtraces_fit(columns: Columns, query_lengths: Any, target_lengths: Any) ->
     slots = 4 * np.repeat(np.arange(len(counts)), counts) + (steps & 3)
     pairs, *alone, unknown = np.bincount(slots, steps >> 2, 4 * len(counts)).reshape(-1, 4).T
     fits = (unknown == 0) & (pairs == columns.get("pairs", pairs))
-    for side, own, lengths in zip(("query", "target"), alone, (query_lengths, target_lengths), strict=True):
+    for side, unpaired, lengths in zip(("query", "target"), alone, (query_lengths, target_lengths), strict=True):
         start, end = columns[f"{side}_start"], columns[f"{side}_end"]
-        fits &= (start >= 0) & (end <= lengths) & (start + pairs + own == end)
+        fits &= (start >= 0) & (end <= lengths) & (start + pairs + unpaired == end)
     return bool(fits.all())
 
 

@@ -93,7 +93,7 @@ def nearest_rows(queries: Vectors, targets: Vectors, count: int) -> NDArray[np.i
     found = []
     for rows in chunks(range(len(queries.values)), 1024):  # their lanes stay in the cache
         lanes = lay_out(queries.values[rows.start : rows.stop], queries.scales[rows.start : rows.stop])
-        best, scores = (own[: len(rows)] for own in _scan(lanes, np.arange(len(lanes.scales)), targets, count))
+        best, scores = (column[: len(rows)] for column in _scan(lanes, np.arange(len(lanes.scales)), targets, count))
         found.append(np.take_along_axis(best, np.argsort(-scores, axis=1, kind="stable"), axis=1))
     return np.concatenate(found)
 

@@ -27,9 +27,9 @@ def profile_codes(
     hit, positions, residues = traces.paired_positions(0, starts)
     sums, totals = query * np.float32(weights[0]), np.full(len(query), weights[0], np.float32)
     for number, weight in enumerate(weights[1:]):
-        own = slice(*hit.searchsorted([number, number + 1]))
-        sums[positions[own]] += np.float32(weight) * targets[residues[own]]
-        totals[positions[own]] += weight
+        span = slice(*hit.searchsorted([number, number + 1]))
+        sums[positions[span]] += np.float32(weight) * targets[residues[span]]
+        totals[positions[span]] += weight
     means = sums / totals[:, None]
     shrinkage = np.linalg.norm(means, axis=1).clip(1) / np.linalg.norm(query.astype(np.float32), axis=1).clip(1)
     return np.rint(means / shrinkage[:, None] ** RESTORED).clip(-SIGNED_LIMIT, SIGNED_LIMIT).astype(np.int8)

@@ -60,8 +60,8 @@ class SeedMatcher:
         """For each query, its `count` best seeded targets among the rows start..stop."""
         found = [NO_NEIGHBOURS] * (len(self._table.offsets) - 1)
         for first in range(start, stop, step := max(1, _CELLS_AT_ONCE // len(found))):
-            own = offsets[first : min(first + step, stop) + 1]
-            scores = self.scores(targets, own[:-1], np.diff(own))
+            bounds = offsets[first : min(first + step, stop) + 1]
+            scores = self.scores(targets, bounds[:-1], np.diff(bounds))
             rows, queries = np.nonzero(scores >= SEEDED)
             for query in np.unique(queries).tolist():
                 seeded = rows[queries == query]

@@ -19,8 +19,8 @@ def _words(letters: NDArray[np.uint8], starts: NDArray[Any]) -> tuple[NDArray[np
     groups = letter_groups().astype(np.uint8)[letters]
     words, is_valid = np.zeros(len(starts), np.uint32), np.ones(len(starts), bool)
     for i in range(WORD):
-        own = groups[i:][starts]
-        words, is_valid = words << 4 | own, is_valid & (own > 0)
+        group = groups[i:][starts]
+        words, is_valid = words << 4 | group, is_valid & (group > 0)
     return words.astype(np.uint64) << _ROW_BITS, is_valid
 
 
