@@ -1,6 +1,7 @@
 """Find remote protein homologs with protein language models. Each command is a function here."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from plmdb.errors import PlmdbError, UsageError
@@ -82,4 +83,6 @@ def __getattr__(name: str) -> Any:
     """Commands are imported on first use, so that --help loads neither numpy nor Numba."""
     if name not in __all__:
         raise AttributeError(f"module 'plmdb' has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise PlmdbError("plmdb needs Linux or macOS; on Windows, install it inside WSL (wsl --install)")
     return getattr(importlib.import_module(f"plmdb.{_CLASSES.get(name, f'commands.{name}')}"), name)

@@ -18,12 +18,29 @@ Outcome = TypeVar("Outcome")
 _TASKS_AHEAD = 4  # for each thread
 
 
-def usable_cores() -> int:
-    """Those that the process may run on, within a container's CPU quota."""
+def _cpu_quotas(root: Path) -> Iterator[int]:
+    """In cores, of the process's control groups and those above them, in version 2 or 1."""
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        _, controllers, group = line.split(":", 2)
+        if not controllers:
+            mount, files = root / "sys/fs/cgroup", ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, files = root / "sys/fs/cgroup/cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        below = Path(group.lstrip("/"))
+        for folder in (below, *below.parents):
+            with suppress(OSError, ValueError):  # no quota here
+                quota, period = map(int, " ".join((mount / folder / name).read_text() for name in files).split())
+                if quota > 0:
+                    yield -(-quota // period)
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """Those that the process may run on, within a container's or a job's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no quota
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, -(-quota // period))
+    with suppress(OSError):  # no control groups
+        cores = min([cores, *_cpu_quotas(root)])
     return cores
 
 

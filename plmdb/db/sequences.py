@@ -28,6 +28,8 @@ from plmdb.storage.writer import check_disk, commit, draft_layer
 
 NAME = "sequences"
 MAX_RESIDUES = 100_000
+_SPARE_MAP_BYTES = 2**24
+_PAGES_PER_ENTRY = 16  # that adding one can copy or split, on its way down LMDB's tree
 
 
 def sequence_digests(sequences: Iterable[bytes]) -> NDArray[np.bytes_]:
@@ -165,7 +167,7 @@ class SequenceWriter:
     def __init__(self, draft: Draft, notes: Counter[str]) -> None:
         self._draft, self._notes = draft, notes
         path = str(draft.folder / FILE)
-        self._environment = lmdb.open(path, subdir=False, lock=False, sync=False, map_size=2**38, mode=0o666)
+        self._environment = lmdb.open(path, subdir=False, lock=False, sync=False, map_size=_SPARE_MAP_BYTES, mode=0o666)
         self._waiting_headers: list[bytes] = []
         self._header_blocks = 0
         self._header_digest = xxhash.xxh3_128()
@@ -177,18 +179,28 @@ class SequenceWriter:
     def close(self) -> None:
         self._environment.close()
 
+    def _begin(self, entries: Sequence[bytes]) -> Any:
+        """A transaction with room for these keys or values. The map counts against `ulimit -v`, so it stays small."""
+        page, facts = self._environment.stat()["psize"], self._environment.info()
+        used = (facts["last_pgno"] + 1) * page
+        copied = min(used, len(entries) * _PAGES_PER_ENTRY * page)
+        added = 4 * sum(map(len, entries)) + 64 * len(entries)  # pages may be a quarter full
+        if (needed := used + copied + added + _SPARE_MAP_BYTES) > facts["map_size"]:
+            self._environment.set_mapsize(needed * 5 // 4 // page * page)
+        return self._environment.begin(write=True)
+
     def _register(self, source: str, ids: Sequence[bytes], digests: NDArray[Any], keep_all: bool) -> Sequence[int]:
         """Give rows to the new ids, and return their places in the batch."""
         keys = [b"i" + i for i in ids] if max(map(len, ids)) <= LONGEST_KEY else list(map(id_key, ids))
         rows = map(ROW.pack, range(len(self), len(self) + len(ids)))
-        transaction = self._environment.begin(write=True)
+        transaction = self._begin(keys)
         if transaction.cursor().putmulti(zip(keys, rows, strict=True), overwrite=False)[1] == len(ids) or keep_all:
             transaction.commit()
             self._draft.append("digests", digests)
             return range(len(ids))
         transaction.abort()
         new = []
-        with self._environment.begin(write=True) as transaction:
+        with self._begin(keys) as transaction:
             for i, key in enumerate(keys):
                 digest = digests[i : i + 1]
                 if transaction.put(key, ROW.pack(len(self)), overwrite=False):
@@ -211,9 +223,9 @@ class SequenceWriter:
 
     def _flush_headers(self, count: int) -> None:
         compressor = zstandard.ZstdCompressor(level=1)
-        with self._environment.begin(write=True) as transaction:
-            for start in range(0, count, HEADER_BLOCK):
-                block = b"\n".join(self._waiting_headers[start : start + HEADER_BLOCK])
+        blocks = [b"\n".join(self._waiting_headers[at : at + HEADER_BLOCK]) for at in range(0, count, HEADER_BLOCK)]
+        with self._begin(blocks) as transaction:
+            for block in blocks:
                 self._header_digest.update(block + b"\n")
                 transaction.put(header_key(self._header_blocks), compressor.compress(block))
                 self._header_blocks += 1

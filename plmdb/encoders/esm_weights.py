@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,14 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.cache import cache_path
 from plmdb.encoders.checkpoints import EsmCheckpoint, EsmShape
 from plmdb.errors import PlmdbError
 from plmdb.kernels.linear import Linear, pack_linear
 from plmdb.kernels.transformer import Layer
-from plmdb.storage.atomic import replacing
-from plmdb.storage.cache import cache_path
+from plmdb.storage.atomic import named_disk_errors, replacing
 from plmdb.storage.digests import fingerprint
-from plmdb.storage.scratch import spooled
 
 log = logging.getLogger(__name__)
 
@@ -81,16 +81,23 @@ def cache_folder(weights: str, inputs: str) -> Path:
     return cache_path(f"weights-{_PACKING}-{fingerprint(weights, inputs)}")
 
 
+def _save(path: Path, shape: tuple[int, ...], records: Iterator[NDArray[Any]]) -> None:
+    """As a .npy file. `np.save` would need all records in memory, and hides why a write failed."""
+    first = next(records)
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(first) | {"shape": shape})
+        file.writelines(record.tobytes() for record in itertools.chain([first], records))
+
+
 def pack(checkpoint: EsmCheckpoint, folder: Path) -> None:
     log.info("Packing the model's weights into %s; later runs skip this", folder.parent)
     folder.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with replacing(folder, durable=True) as scratch:
+        with replacing(folder, durable=True) as scratch, named_disk_errors(folder.parent, "or set PLMDB_CACHE"):
             scratch.mkdir()
-            np.save(scratch / "tables.npy", _record(input_tables(checkpoint)))
-            first, depth = _record(_pack_layer(checkpoint, 0)), checkpoint.shape.depth
-            rest = (_record(_pack_layer(checkpoint, index))[None] for index in range(1, depth))
-            np.save(scratch / "layers.npy", spooled(itertools.chain([first[None]], rest), first.dtype, scratch))
+            _save(scratch / "tables.npy", (), iter([_record(input_tables(checkpoint))]))
+            layers = range(checkpoint.shape.depth)
+            _save(scratch / "layers.npy", (len(layers),), (_record(_pack_layer(checkpoint, i)) for i in layers))
             (scratch / "shape.json").write_text(json.dumps(asdict(checkpoint.shape)))
     except (OSError, PlmdbError):
         if not folder.exists():  # otherwise another process was quicker

@@ -1,7 +1,7 @@
 """A vector type for Numba and the few primitives that every kernel is written over.
 
 This is the only file that knows instruction sets. It follows Numba's target, so
-NUMBA_CPU_NAME and NUMBA_CPU_FEATURES force one, and Numba's cache keeps them apart.
+NUMBA_CPU_NAME and NUMBA_CPU_FEATURES force one, and the cache keeps them apart.
 Offsets count elements from the start of a C-contiguous array and are not checked.
 """
 
@@ -14,6 +14,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, models, overload, register_model
+
+from plmdb.kernels.caching import KernelCache
 
 
 def _instruction_set() -> str:
@@ -33,10 +35,16 @@ LANES = 32 if INSTRUCTION_SET == "avx512-vnni" else 8
 
 # Kernels never allocate, so they can do without reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-kernel: Callable[..., Any] = numba.jit(cache=True, **_OPTIONS)
 helper: Callable[..., Any] = numba.jit(no_cpython_wrapper=True, **_OPTIONS)
 inline: Callable[..., Any] = numba.jit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 primitive: Callable[..., Any] = intrinsic
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """A function of this folder that Python calls. It is compiled on first use, and cached."""
+    dispatcher = numba.jit(**_OPTIONS)(function)
+    dispatcher._cache = KernelCache(function)
+    return dispatcher
 
 
 class Vector(types.Type):
