@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
+from contextlib import closing
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from plmdb.db.embeddings import Detail, Embedding
 from plmdb.db.sequences import Sequences
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.esm import layer_norm
+from plmdb.encoders.gpu import GpuError, fall_back
 from plmdb.encoders.networks import Network, choose_device, load_network
 from plmdb.encoders.pieces import PIECE_TOKENS
 from plmdb.encoders.registry import identified
@@ -38,7 +40,12 @@ class Embedder:
 
     def load(self) -> tuple[Network, list[int]]:
         """The network, and which of its layers are used."""
-        network = load_network(identified(self.encoder.model), choose_device(self.gpu), self.detail.precision)
+        model, device = identified(self.encoder.model), choose_device(self.gpu)
+        try:
+            network = load_network(model, device, self.detail.precision)
+        except GpuError as error:
+            fall_back(error, self.gpu)
+            network = load_network(model, "cpu", self.detail.precision)
         if not self.encoder.is_calibrated:
             return network, [network.depth]
         calibration = self.encoder.calibration
@@ -70,7 +77,18 @@ class Embedder:
         return len(sequence), mean_arrays(states[:, 0], self.detail.residue_states)
 
     def embed(self, sequences: Sequences, rows: NDArray[Any], workers: Workers) -> Generator[Arrays]:
-        """Each row's arrays, in order."""
+        """Each row's arrays, in order. If the GPU fails, the CPU does the rest."""
+        done = 0
+        try:
+            with closing(self._embed(sequences, rows, workers)) as embedded:
+                for arrays in embedded:
+                    done += 1
+                    yield arrays
+        except GpuError as error:
+            fall_back(error, self.gpu)
+            yield from replace(self, gpu=False)._embed(sequences, rows[done:], workers)
+
+    def _embed(self, sequences: Sequences, rows: NDArray[Any], workers: Workers) -> Generator[Arrays]:
         if not len(rows):
             return
         network, layers = self.load()

@@ -6,13 +6,14 @@ import pickle
 import re
 from collections.abc import Callable, Collection
 from dataclasses import astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from plmdb.errors import PlmdbError, require
 
@@ -81,7 +82,7 @@ def load_torch_file(path: Path) -> Any:
 
 
 def _from_torch(shape: EsmShape, tensors: dict[str, Any]) -> EsmCheckpoint:
-    return EsmCheckpoint(shape, tensors, lambda name: tensors[name].float().numpy())
+    return EsmCheckpoint(shape, tensors, lambda name: tensors[name].detach().float().numpy())
 
 
 def _read_fair_esm(path: Path) -> EsmCheckpoint:
@@ -113,6 +114,20 @@ def _plain_name(key: str) -> str:
     return key.removeprefix("esm.").replace("Norm.gamma", "Norm.weight").replace("Norm.beta", "Norm.bias")
 
 
+def _from_bfloat16(tensor: dict[str, Any]) -> NDArray[np.float32]:
+    """numpy lacks the type, which is the upper half of a float32."""
+    return (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32).reshape(tensor["shape"])
+
+
+def _tensor_readers(path: Path) -> dict[str, Callable[[], NDArray[Any]]]:
+    file = safe_open(path, "np")
+    readers = {key: partial(file.get_tensor, key) for key in file.keys()}  # noqa: SIM118
+    if any(file.get_slice(key).get_dtype() == "BF16" for key in readers):
+        tensors = deserialize(path.read_bytes())
+        readers |= {key: partial(_from_bfloat16, tensor) for key, tensor in tensors if tensor["dtype"] == "BF16"}
+    return dict(readers)
+
+
 def _read_folder(folder: Path) -> EsmCheckpoint:
     config = read_config(folder)
     if config["model_type"] != "esm" or config["vocab_size"] != _ESM_TOKENS:
@@ -126,9 +141,9 @@ def _read_folder(folder: Path) -> EsmCheckpoint:
         token_dropout=config["token_dropout"],
         epsilon=config["layer_norm_eps"],
     )
-    if files := [safe_open(path, "np") for path in sorted(folder.glob("model*.safetensors"))]:
-        places = {_plain_name(key): (file, key) for file in files for key in file.keys()}  # noqa: SIM118
-        return EsmCheckpoint(shape, places, lambda name: places[name][0].get_tensor(places[name][1]).astype(np.float32))
+    if files := sorted(folder.glob("model*.safetensors")):
+        readers = {_plain_name(key): read for path in files for key, read in _tensor_readers(path).items()}
+        return EsmCheckpoint(shape, readers, lambda name: readers[name]().astype(np.float32))
     saved = [load_torch_file(path) for path in sorted(folder.glob("pytorch_model*.bin"))]
     if not saved:
         raise PlmdbError(f"{folder}: holds neither model.safetensors nor pytorch_model.bin")

@@ -1,20 +1,16 @@
 """Where a model's files are, and which weights they hold."""
 
-import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from plmdb.encoders.checkpoints import read_config, read_esm
+from plmdb.encoders.hub import WEIGHT_FILES, model_folder
 from plmdb.errors import PlmdbError
 from plmdb.storage.digests import file_digest, fingerprint
 
-log = logging.getLogger(__name__)
-
 PACKAGED = "package:"  # begins the source of a model whose folder is in PACKAGED_WEIGHTS
 PACKAGED_WEIGHTS = Path(__file__).parent / "weights"
-_WEIGHT_FILES = ("model*.safetensors", "pytorch_model*.bin")
 
 
 @dataclass(frozen=True)
@@ -32,40 +28,12 @@ class Model:
         return Path(self.source).is_absolute()
 
 
-def _download(model: Model) -> Path:
-    import httpx2
-    from huggingface_hub import errors, snapshot_download
-
-    with suppress(OSError, errors.HFValidationError):
-        patterns = ["config.json", _WEIGHT_FILES[0]]
-        folder = Path(
-            snapshot_download(
-                model.source, revision=model.revision or None, allow_patterns=patterns, local_files_only=True
-            )
-        )
-        if any(folder.glob(_WEIGHT_FILES[0])):
-            return folder
-    log.info("Fetching %s from Hugging Face", model.source)
-    for weights in _WEIGHT_FILES:
-        patterns = ["*.json", "spiece.model", weights]
-        try:
-            folder = Path(snapshot_download(model.source, revision=model.revision or None, allow_patterns=patterns))
-        except (OSError, httpx2.HTTPError, errors.HFValidationError) as error:
-            raise PlmdbError(
-                f"{model.source}: cannot get this model from Hugging Face ({type(error).__name__}); "
-                "check the name and the network, or give its folder with --model"
-            ) from error
-        if any(folder.glob(weights)):
-            break
-    return folder
-
-
 def locate(model: Model) -> Path:
     """The model's folder or file, downloaded if need be."""
     if model.source.startswith(PACKAGED):
         return PACKAGED_WEIGHTS / Path(model.source.removeprefix(PACKAGED)).name
     if not model.is_local:
-        return _download(model)
+        return model_folder(model.source, model.revision or None)
     if not Path(model.source).exists():
         raise PlmdbError(f"{model.source}: the model is no longer there; give its new place with --model")
     return Path(model.source)
@@ -84,7 +52,7 @@ def weight_digests(path: Path) -> tuple[str, str]:
 @cache  # a command looks its model up several times
 def _digests(path: Path, _versions: tuple[tuple[int, int], ...]) -> tuple[str, str]:
     if is_t5(path):
-        whole = fingerprint([file_digest(file) for pattern in _WEIGHT_FILES for file in sorted(path.glob(pattern))])
+        whole = fingerprint([file_digest(file) for pattern in WEIGHT_FILES for file in sorted(path.glob(pattern))])
         return whole, whole
     checkpoint = read_esm(path)
     return checkpoint.layers_digest(), checkpoint.inputs_digest()

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from plmdb.encoders.checkpoints import read_esm
+from plmdb.encoders.checkpoints import read_config, read_esm
 from plmdb.encoders.files import Model, is_t5, locate, weight_digests
 from plmdb.errors import PlmdbError
 from plmdb.models import calibration
@@ -43,6 +43,7 @@ _NAMED = [
     Model("prott5", "Rostlab/prot_t5_xl_half_uniref50-enc"),
 ]
 REGISTRY = {model.name: model for model in _NAMED}
+_DEPTHS = {"esm1b": 33, "prott5": 24}  # vectors of these are imported by users who lack the weights
 
 
 def same_model(first: Model, second: Model) -> bool:
@@ -97,6 +98,14 @@ def shipped_calibration(model: Model) -> Path | None:
     named = registered(model)
     path = named and calibration.SHIPPED / f"{named.name}.safetensors"
     return path if path and path.exists() else None
+
+
+def depth_of(model: Model) -> int:
+    """Its number of layers."""
+    if model in REGISTRY.values() and model.name in _DEPTHS:
+        return _DEPTHS[model.name]
+    path = locate(model)
+    return int(read_config(path)["num_layers"]) if is_t5(path) else read_esm(path).shape.depth
 
 
 def is_esm1b(model: Model) -> bool:

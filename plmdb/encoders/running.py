@@ -61,7 +61,7 @@ def estimate_seconds(
     limit_threads(network, threads)
     # Attention makes long proteins dearer, so time the length in which the average residue lies.
     typical = int(np.average(lengths.clip(max=PIECE_TOKENS - 2), weights=lengths))
-    batch, depth = [b"A" * typical] * (network.batch_tokens // (typical + 2)), min(3, max(layers))
+    batch, depth = [b"A" * typical] * max(network.batch_tokens // (typical + 2), 1), min(3, max(layers))
     network([b"A"], [depth])  # compiles and loads
     started = time.perf_counter()
     network(batch, [depth])
