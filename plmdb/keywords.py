@@ -75,6 +75,7 @@ class AlignKeywords(EmbeddingKeywords, total=False):
     coverage: float
     cov_mode: CoverageMode
     min_seq_id: float
+    min_aln_len: int
     max_accept: int | None
     alt_ali: int
 

@@ -7,7 +7,7 @@ import math
 import os
 import re
 import typing
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -25,8 +25,27 @@ _OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", 
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
     *("similarity", "predtm", "prefscore", "fident", "nident", "ppos", "raw", "cigar", "taxid", "taxname", "empty"),
+    *("gaps", "positive", "ppositive", "qcovhsp"),
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
+# BLAST's names for them.
+BLAST_COLUMNS = {
+    **dict.fromkeys(["qseqid", "qacc", "qaccver"], "query"),
+    **dict.fromkeys(["sseqid", "sacc", "saccver", "sallseqid"], "target"),
+    **dict.fromkeys(["stitle", "salltitles"], "theader"),
+    **dict.fromkeys(["staxid", "staxids"], "taxid"),
+    **dict.fromkeys(["ssciname", "sscinames"], "taxname"),
+    "qtitle": "qheader",
+    "length": "alnlen",
+    "bitscore": "bits",
+    "score": "raw",
+    "sstart": "tstart",
+    "send": "tend",
+    "slen": "tlen",
+    "sseq": "taln",
+}
+BLAST_DEFAULT_COLUMNS = "qseqid,sseqid,pident,length,mismatch,gapopen,qstart,qend,sstart,send,evalue,bitscore"
+AS_BLAST_MEANS_THEM = {"qseq": "qaln", "ppos": "ppositive"}  # names that MMseqs2 uses for something else
 
 StrPath = str | os.PathLike[str]
 Representation = Literal["calibrated", "mean"]
@@ -122,6 +141,7 @@ class AlignOptions(OptionGroup):
     coverage: float = _between(0, 1, default=0.0)
     cov_mode: CoverageMode = 0
     min_seq_id: float = _between(0, 1, default=0.0)
+    min_aln_len: int = _between(0, default=0)
     max_accept: int | None = _between(1, default=None)
     alt_ali: int = _between(0, 1000, default=0)
 
@@ -195,6 +215,10 @@ FILE_OPTIONS = ("predictor", "mmseqs_hits")
 _GROUPS = EmbeddingOptions, PrefilterOptions, PredictOptions, AlignOptions, WorkflowOptions, Resources
 _FIELDS = {option.name: option for group in _GROUPS for option in fields(group)}
 DEFAULTS = {name: option.default for name, option in _FIELDS.items()}
+
+
+def path_list(paths: StrPath | Sequence[StrPath]) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
 def parse_shard(text: str) -> tuple[int, int]:

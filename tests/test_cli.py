@@ -30,8 +30,8 @@ def test_help_loads_nothing_heavy():
 
 
 def options_of(command):
-    """`-v`, `--debug` and `-a` end in the command line's own code."""
-    return {action.dest for action in command_parser(command)._actions} - {"help", "verbosity", "debug", "backtrace"}
+    """`-v` and `--debug` end in the command line's own code."""
+    return {action.dest for action in command_parser(command)._actions} - {"help", "verbosity", "debug"}
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command.name)

@@ -42,7 +42,7 @@ def expected(cli, small, monkeypatch):
 
 
 def leftovers():
-    return [*Path().rglob("*part-*"), *Path().rglob(".*")]
+    return [path for pattern in ("*part-*", ".*") for path in Path().rglob(pattern) if path.suffix != ".lock"]
 
 
 def embedded_proteins(log):

@@ -37,12 +37,15 @@ def parsed(content):
     ),
     newline=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
     start=st.sampled_from(["", "\ufeff", "My proteins\n", "\n; a comment\n"]),
-    style=st.sampled_from([str, str.lower, "{}*".format, " 1 {}".format, "-".join, "\n".join, "{}\n;note".format]),
+    style=st.sampled_from(
+        [str, str.lower, "{}*".format, " 1 {}".format, "-".join, '"{}"'.format, "\n".join, "{}\n;note".format]
+    ),
+    header_style=st.sampled_from([">{}", " >{}", "\t>{}", '">{}"']),
     end=st.sampled_from(["", "\n"]),
     chunk=st.sampled_from([1, 7, 2**22]),
 )
-def test_any_dialect_reads_as_the_clean_file(records, newline, start, style, end, chunk):
-    text = start + "\n".join(f">{header}\n{style(sequence)}" for header, sequence in records) + end
+def test_any_dialect_reads_as_the_clean_file(records, newline, start, style, header_style, end, chunk):
+    text = start + "\n".join(f"{header_style.format(header)}\n{style(sequence)}" for header, sequence in records) + end
     with mock.patch.object(fasta, "_CHUNK", chunk):
         assert parsed(text.replace("\n", newline).encode()) == [(h.encode(), s.encode()) for h, s in records]
 
@@ -88,19 +91,67 @@ def test_what_is_left_out_or_changed_is_counted(cli):
 
 
 @pytest.mark.parametrize(
+    ("content", "sequences"),
+    [
+        (">a\nMKV.LE.\n>b\nMKE\n", ["MKVXLE", "MKE"]),
+        (">a\nMKV.LE.\n>b\nMKVALE.\n", ["MKVXLE", "MKVALE"]),
+        (">a\nMKV.LE\n", ["MKVXLE"]),
+        (">a\nMKV.LE\n>b\nMKVALE\n", ["MKVLE", "MKVALE"]),
+        (">a\nMK-.LE\n>b\nMKE\n", ["MKLE", "MKE"]),
+        (">a\n..MKV...LE\n", ["MKVLE"]),
+    ],
+)
+def test_a_dot_is_a_stop_unless_the_file_is_aligned(content, sequences):
+    assert [sequence.decode() for _, sequence in parsed(content.encode())] == sequences
+
+
+def test_a_spreadsheets_quotes_are_undone():
+    content = b'">a kinase, ""long"" form"\nMKV\n">b\nMKE"\n>c "x"\nMKL\n'
+    assert parsed(content) == [(b'a kinase, "long" form', b"MKV"), (b"b", b"MKE"), (b'c "x"', b"MKL")]
+
+
+@pytest.mark.parametrize("proteins_before", [0, 150])
+@pytest.mark.parametrize(
+    ("record", "note"),
+    [
+        (">gone\nSequence unavailable\n", "1 record left out, with words"),
+        (">gone\nNo coding sequence is available\n", "1 record left out, with words"),
+        (">ss_pred PSIPRED\nCCCHHHHHEEECC\n", "1 record left out as secondary structure"),
+        (">gene\n" + "atggcgttacgn" * 900 + "\n", "not proteins: gene"),
+    ],
+    ids=range(4),
+)
+def test_records_that_are_no_proteins_are_left_out_and_counted(cli, record, note, proteins_before):
+    silk = ">silk\n" + "GAGAGTGAGCGAGAGSGAGAGY" * 3 + "L\n>short\nGATC\n"
+    Path("in").write_text("".join(f">p{i}\nMKVLE\n" for i in range(proteins_before)) + record + CLEAN + silk)
+    cli("createdb", "in", "DB")
+    assert [header for header, _ in stored()[proteins_before:]] == [b"a first", b"b", b"silk", b"short"]
+    assert note in cli.err
+
+
+@given(st.lists(st.integers(0, 30), min_size=90, max_size=250), st.integers(1, 400))
+def test_the_size_of_the_parts_does_not_matter(lengths, chunk):
+    content = "".join(f">p{i}\n" + "MKVLE\n" * lines for i, lines in enumerate(lengths))
+    with mock.patch.object(fasta, "_CHUNK", chunk):
+        assert parsed(content.encode()) == [(b"p%d" % i, b"MKVLE" * lines) for i, lines in enumerate(lengths) if lines]
+
+
+@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b">a\nMKV\n>a\nMKL\n", "record a: this id has two different sequences"),
         (b">gene\n" + b"ACGTTGCAAT" * 5, "record gene: these are nucleotides"),
         (b"id,sequence\na,MKV\n", "not FASTA"),
-        (b"", "not FASTA"),
+        (b"", "no record holds a protein"),
         (CLEAN.encode("utf-16"), "UTF-16"),
         (b">a\nMKV>b\nMKL\n", "record a: '>' is not an amino acid"),
         (b">a\nMKV\n>\nMKL\n", "record 2 has an empty header"),
         (b"MKVLE" * 10 + b"\n>a\nMKV\n", "before the first >header"),
+        (b"first\nmkvlaagiwehhepqrstmkv*\n>a\nMKV\n", "before the first >header"),
+        (b">a long\nPutative kinase\nMKVLE\n", "record a: 'Putative kinase' is not a sequence"),
         (b">big\n" + b"M" * 100_001, "record big: 100,001 residues"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_bad_input_names_the_cause_and_keeps_the_old_database(cli, content, message):
     Path("good").write_text(CLEAN)

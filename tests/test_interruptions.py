@@ -14,7 +14,8 @@ from plmdb.storage import draft, writer
 
 WRITERS = [
     "createdb in.fasta new",
-    "createdb other.fasta T",
+    "createdb other.fasta T --drop-embedded",
+    "createdb other.fasta bare --append",
     f"embeddb plain --model {MODEL}",
     f"embeddb plain --model {MODEL} --shard 1/1",
     "pfamannotate plain --hmm models.hmm --clans models.dat",
@@ -133,7 +134,7 @@ def test_a_mistaken_rerun_spares_the_unfinished_work(cli, restart):
     cli(*command.split())
     assert "continuing after" in cli.err
     assert contents() == expected
-    assert not list(Path("plain").glob(".*"))
+    assert not list(Path("plain").glob(".*.draft"))
 
 
 def test_rmdb_removes_unfinished_work(cli, restart):
@@ -153,7 +154,7 @@ def test_a_disk_that_is_too_small_is_refused_before_the_work(cli, restart, monke
 
 def test_a_reader_outlives_the_layer_that_it_opened(cli, restart):
     reader, header = Sequences.open("T"), Path("in.fasta").read_bytes().split(b"\n")[0][1:]
-    cli("createdb", "other.fasta", "T")
+    cli("createdb", "other.fasta", "T", "--drop-embedded")
     assert not reader.layer.folder.exists()
     assert (reader.header(0), reader.row(header.split()[0])) == (header, 0)
 
@@ -162,7 +163,8 @@ def test_links_in_someone_elses_database_are_not_followed(cli, restart):
     Path("mine").mkdir()
     Path("mine/thesis").write_text("years of work")
     for name, target in (("once.draft", "../mine"), ("lock", "../mine/thesis")):
-        (link := Path(f"plain/.domains.{name}")).symlink_to(target)
+        (link := Path(f"plain/.domains.{name}")).unlink(missing_ok=True)
+        link.symlink_to(target)
         assert link.name in cli.error("pfamannotate", "plain", "--from", "domains.tsv")
         assert Path("mine/thesis").read_text() == "years of work"
         link.unlink()

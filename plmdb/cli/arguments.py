@@ -120,22 +120,16 @@ ALIGN = [
         "for --scoring plmalign, prott5 with esm1b, or else --model]",
     ),
     argument("--mode", help="global aligns from end to end"),
-    argument("-e", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
+    argument("-e", "--evalue", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
     argument("-c", dest="coverage", type=float, metavar="0..1", help="the least coverage"),
     argument(
         "--cov-mode", type=int, help="coverage of 0 both, 1 target, 2 query; lengths 3 t/q, 4 q/t, 5 shorter/longer"
     ),
     argument("--min-seq-id", type=float, metavar="0..1", help="the least identity"),
+    argument("--min-aln-len", type=int, metavar="N", help="the fewest columns of an alignment"),
     argument("--max-accept", type=int, metavar="N", help="report at most this many targets for each query"),
     argument(
         "--alt-ali", type=int, metavar="N", help="report up to N further alignments of a pair: repeats, swapped domains"
-    ),
-    argument(
-        "-a",
-        dest="backtrace",
-        nargs="?",
-        choices=["0", "1", "true", "false"],
-        help="ignored: hits always have a backtrace",
     ),
 ]
 WORKFLOW = [
@@ -148,7 +142,8 @@ TABLE = [
     argument(
         "--format-output",
         metavar="NAMES",
-        help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}",
+        help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}. "
+        "BLAST's names, such as qseqid, sseqid, length, bitscore, stitle and std, work too",
     ),
     argument(
         "--format-mode",
@@ -168,8 +163,17 @@ CALIBRATE = [
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
     GPU,
 ]
+APPEND = argument("--append", action="store_true", help="add the proteins to those that it has")
+DROP_EMBEDDED = argument(
+    "--drop-embedded", action="store_true", help="replace a database even if it loses proteins that are embedded"
+)
 DIALECT = TABLE[-1]
-ID_MODE = argument("--id-mode", type=int, choices=[0, 1], help="0 lists keys (MMseqs2's, or rows from 0), 1 ids [0]")
+ID_MODE = argument(
+    "--id-mode",
+    type=int,
+    choices=[0, 1],
+    help="0 lists keys (MMseqs2's, or rows from 0), 1 ids [0, unless a number is also an id]",
+)
 FILTERS = [
     argument("--extract-lines", type=_positive, metavar="N", help="keep each query's first N hits"),
     argument("--filter-column", metavar="NAME", help="evalue, bits, raw, similarity, predtm or prefscore"),
@@ -197,21 +201,32 @@ COMMON = [
     argument("--debug", action="store_true", help="show a traceback with an error"),
 ]
 
-# MMseqs2's flags that mean nothing here, and what to do instead.
+# MMseqs2's flags that cannot change a result here, with the values for which that holds. Switches may come bare.
+ON, OFF = ("1", "true"), ("0", "false")
+SWITCH, ANY_VALUE = ON + OFF, ()
+_HARMLESS = {
+    "-a --add-self-matches --remove-tmp-files --force-reuse --compressed --shuffle --write-lookup": SWITCH,
+    "--realign --exhaustive-search --db-output": OFF,
+    "--alignment-mode": ("0", "1", "2", "3"),
+    "--seq-id-mode --id-offset --alignment-output-mode": ("0",),
+    "--search-type --dbtype --createdb-mode": ("0", "1"),
+    "--local-tmp --split --split-mode --disk-space-limit --check-compatible": ANY_VALUE,
+}
+MMSEQS_HARMLESS = {flag: values for flags, values in _HARMLESS.items() for flag in flags.split()}
+
+# Those that would change it, and what to do instead.
 _NOT_HERE = {
     "-k --k-score --alph-size --spaced-kmer-mode --exact-kmer-matching --min-ungapped-score --diag-score --start-sens "
     "--sens-steps --prefilter-mode": "-s and --max-seqs set the sensitivity",
     "--exhaustive-search": "use --candidates all",
     "--sub-mat --seed-sub-mat --gap-open --gap-extend --score-bias": "choose a whole scoring with --scoring",
     "--mask --mask-prob --mask-lower-case --comp-bias-corr": "simple stretches are always weighted down; leave it out",
-    "--alignment-mode --realign --seq-id-mode": "hits always have a backtrace and their true identity; leave it out",
+    "--alignment-mode --alignment-output-mode --realign --seq-id-mode": "hits always have gaps, a backtrace and "
+    "their true identity; leave it out",
     "--max-rejected": "use --max-accept or --max-seqs",
     "--e-profile": "hits below E = 0.01 join the profile of --num-iterations; leave it out",
     "--search-type --dbtype --translation-table": "plmdb reads proteins only; leave it out",
-    "--remove-tmp-files --force-reuse --local-tmp": "TMP only keeps embeddings; give no TMP to keep nothing",
-    "--shuffle --createdb-mode --id-offset --write-lookup": "for its keys, import its database",
-    "--compressed": "headers are always compressed, and the rest is mapped; leave it out",
-    "--split --split-mode": "databases are mapped and results are streamed; --split-memory-limit bounds the rest",
-    "--add-self-matches": "an identical sequence is always reported; leave it out",
+    "--createdb-mode --id-offset": "for its keys, import its database",
+    "--db-output": "use convert2mmseqs",
 }
 MMSEQS_ADVICE = {flag: advice for flags, advice in _NOT_HERE.items() for flag in flags.split()}

@@ -2,12 +2,13 @@
 
 import argparse
 import difflib
+from collections import deque
 from typing import Any, NoReturn
 
 import shtab
 
 from plmdb import __version__
-from plmdb.cli.arguments import COMMON, MMSEQS_ADVICE
+from plmdb.cli.arguments import ANY_VALUE, COMMON, MMSEQS_ADVICE, MMSEQS_HARMLESS, OFF, ON, SWITCH
 from plmdb.cli.table import COMMANDS, Command
 from plmdb.errors import UsageError
 
@@ -66,6 +67,24 @@ def main_parser(with_options: bool = False) -> Parser:
     return parser
 
 
+def _without_mmseqs_flags(words: list[str]) -> list[str]:
+    """Those that cannot change a result are dropped, and the others refused."""
+    kept, rest = [], deque(words)
+    while rest:
+        word = rest.popleft()
+        flag, _, value = word.partition("=")
+        if flag not in MMSEQS_HARMLESS and flag not in MMSEQS_ADVICE:
+            kept.append(word)
+            continue
+        harmless = MMSEQS_HARMLESS.get(flag)
+        if not value and rest and (harmless not in (SWITCH, OFF) or rest[0].lower() in SWITCH):
+            value = rest.popleft()
+        if harmless is None or not (harmless == ANY_VALUE or (value.lower() or ON[0]) in harmless):
+            advice = MMSEQS_ADVICE.get(flag, "leave it out")
+            raise UsageError(f"{flag} {value}".strip() + f" is MMseqs2's, and has no meaning here: {advice}")
+    return kept
+
+
 def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     """The command and the arguments that were given. Options may come between the paths."""
     commands = {command.name: command for command in COMMANDS}
@@ -74,18 +93,14 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     if argv[0] not in commands:
         raise UsageError(f"{argv[0]} is not a command{did_you_mean(argv[0], list(commands))}; see plmdb --help")
     command, parser = commands[argv[0]], command_parser(commands[argv[0]])
-    # -a comes bare or with a value, so it would swallow a path that follows it.
-    words = [
-        w
-        for w, after in zip(argv[1:], [*argv[2:], ""], strict=False)
-        if w != "-a" or after in ("0", "1", "true", "false")
-    ]
-    if foreign := MMSEQS_ADVICE.keys() & words:
-        flag = min(foreign)
-        raise UsageError(f"{flag} is MMseqs2's, and has no meaning here: {MMSEQS_ADVICE[flag]}")
+    words = _without_mmseqs_flags(argv[1:])
     given, unknown = parser.parse_known_intermixed_args(words or ["--help"] * bool(command.positionals))
     if unknown:
         flags = [name for members in option_groups(command).values() for names, _ in members for name in names]
         word = next((word for word in unknown if word.startswith("-")), unknown[0])
         parser.error(f"{word} is not an argument of this command{did_you_mean(word, flags)}")
-    return command, {name: value for name, value in vars(given).items() if name != "backtrace"}
+    if command.name.startswith("easy-"):
+        from plmdb.cli.easy_paths import with_tmp_apart  # --help need not load what opens files
+
+        return command, with_tmp_apart(vars(given))
+    return command, vars(given)

@@ -33,7 +33,7 @@ _SEARCH = {
 }
 
 _EASY = [
-    _path("query", "QUERY", "a FASTA file or a database; - is standard input"),
+    _path("query", "QUERY", "FASTA files, or one database; - is standard input", nargs="+"),
     _path("target", "TARGET", "a FASTA file or a database"),
     _TABLE,
     _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
@@ -64,7 +64,7 @@ COMMANDS = [
             ),
             _path("database", "DB", "the database to write"),
         ],
-        {},
+        {"an existing database": [arguments.APPEND, arguments.DROP_EMBEDDED]},
         (arguments.MEMORY,),
     ),
     Command(
@@ -163,6 +163,7 @@ COMMANDS = [
             _path("tmp", "TMP", "download here [beside DB]", nargs="?"),
         ],
         *arguments.DOWNLOAD,
+        arguments.DROP_EMBEDDED,
     ),
     _tool(
         "convert2mmseqs",
@@ -179,13 +180,14 @@ COMMANDS = [
         "ids.txt targetDB subsetDB --id-mode 1",
         [_path("listed", "LIST", "a file with one protein a line, or a database"), _DATABASE, _NEW_DATABASE],
         arguments.ID_MODE,
+        arguments.DROP_EMBEDDED,
     ),
     Command(
         "concatdbs",
         "Join two databases, with their embeddings and domains",
         "firstDB secondDB bothDB",
         [_path("first", "A", "a database"), _path("second", "B", "another"), _NEW_DATABASE],
-        {},
+        {"an existing database": [arguments.DROP_EMBEDDED]},
         (arguments.THREADS,),
     ),
     _tool(

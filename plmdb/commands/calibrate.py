@@ -39,7 +39,7 @@ def calibrate(
     if not 1 <= layers[0] <= layers[-1] <= network.depth:
         raise UsageError(f"--layers: {chosen.name} has the layers 1 to {network.depth}")
     with (
-        write_bytes(output) as file,
+        write_bytes(output, "a calibration") as file,
         tempfile.TemporaryDirectory(dir=Path(output).parent) as scratch,
         Workers(threads).working() as workers,
     ):

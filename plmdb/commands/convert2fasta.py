@@ -7,5 +7,5 @@ def convert2fasta(database: StrPath, output: StrPath) -> None:
     """Write a sequence database as FASTA."""
     refuse_overwrite(output, database)
     sequences = Sequences.open(database)
-    with write_bytes(output) as file:
+    with write_bytes(output, "FASTA sequences") as file:
         file.writelines(map(sequences.fasta, range(len(sequences))))

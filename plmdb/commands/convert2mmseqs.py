@@ -1,9 +1,8 @@
-import os
 from collections.abc import Sequence
 
 from plmdb.db.sequences import Sequences
 from plmdb.errors import UsageError
-from plmdb.options import StrPath
+from plmdb.options import StrPath, path_list
 from plmdb.readers import mmseqs
 from plmdb.readers.identifiers import short_id
 from plmdb.readers.mmseqs_results import EXPORT_LAYER, mmseqs_keys, open_result
@@ -11,11 +10,12 @@ from plmdb.readers.text import to_bytes
 from plmdb.storage.atomic import replacing
 from plmdb.storage.layer import is_current
 from plmdb.storage.writer import commit, draft_layer
-from plmdb.writers.files import refuse_overwrite
+from plmdb.writers.files import refuse_other_kind, refuse_overwrite
 from plmdb.writers.mmseqs import export_result, write_mmseqs
 
 
 def _export_sequences(sequences: Sequences, output: StrPath) -> None:
+    refuse_other_kind(output, "an MMseqs2 sequence database")  # before the files that go with it are written
     database, identity = sequences.layer.database, sequences.layer.fingerprint
     if "keys" not in sequences.layer.arrays and not is_current(database, EXPORT_LAYER, identity):
         with draft_layer(database, EXPORT_LAYER) as draft:
@@ -34,7 +34,7 @@ def _export_sequences(sequences: Sequences, output: StrPath) -> None:
 
 def convert2mmseqs(inputs: StrPath | Sequence[StrPath], output: StrPath) -> None:
     """Write a database, or `[query, target, result]`, in MMseqs2's format."""
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+    paths = path_list(inputs)
     if len(paths) not in (1, 3):
         raise UsageError("give DB OUT for a sequence database, or Q T RESULT OUT for a result")
     refuse_overwrite(output, *paths)

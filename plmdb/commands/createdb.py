@@ -4,19 +4,26 @@ import os
 import string
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 
+from plmdb.db.copying import copy_domains, copy_records
+from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences, SequenceWriter, writing_sequences
-from plmdb.errors import UsageError
+from plmdb.errors import PlmdbError, UsageError
 from plmdb.memory import Size, threads_within
-from plmdb.options import StrPath
+from plmdb.options import StrPath, path_list
 from plmdb.readers import mmseqs
-from plmdb.readers.fasta import clean_sequence, read_fasta
+from plmdb.readers.fasta import clean_sequence, read_fasta, warn_of
 from plmdb.readers.identifiers import short_id
 
 log = logging.getLogger(__name__)
 
 # MMseqs2 counts gaps and stops as residues. As X they keep its positions and lengths right.
 _LETTERS_OR_X = bytes(code if chr(code) in string.ascii_letters else ord("X") for code in range(256))
+
+
+class NoProteinsError(PlmdbError):
+    """The inputs hold none."""
 
 
 def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> None:
@@ -42,24 +49,69 @@ def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> No
             writer.add(path, *zip(*records, strict=True))
 
 
-def createdb(inputs: StrPath | Sequence[StrPath], database: StrPath, *, split_memory_limit: Size = None) -> None:
-    """Make a sequence database from FASTA files, `-` for standard input, or one MMseqs2 database."""
+def _earlier_proteins(database: StrPath, names: list[str]) -> Sequences:
+    earlier = Sequences.open(database)
+    if "keys" in earlier.layer.arrays or mmseqs.is_mmseqs(names[0]):
+        raise UsageError(f"{database}: --append cannot keep MMseqs2's keys; join two databases with concatdbs")
+    return earlier
+
+
+def _keep_domains(earlier: Sequences, made: Sequences) -> None:
+    domains = None
+    with suppress(PlmdbError):  # those that were out of date stay so
+        domains = Domains.find(earlier)
+    if domains:
+        copy_domains([(earlier, domains)], made, is_partial=True)
+
+
+def _add_file(name: str, writer: SequenceWriter, notes: Counter[str]) -> None:
+    if mmseqs.is_mmseqs(name):
+        _import_mmseqs(name, writer, notes)
+        return
+    is_empty = True
+    for records in read_fasta("-" if name == "stdin" else name, notes):
+        writer.add(name, *records)
+        is_empty = False
+    if is_empty:
+        log.warning("%s: is empty", name)
+
+
+def createdb(
+    inputs: StrPath | Sequence[StrPath],
+    database: StrPath,
+    *,
+    append: bool = False,
+    drop_embedded: bool = False,
+    split_memory_limit: Size = None,
+) -> None:
+    """Make a sequence database from FASTA files, `-` for standard input, or one MMseqs2 database.
+
+    With `append`, the proteins that it has stay. Otherwise, embedded ones go only with `drop_embedded`.
+    """
     threads_within(split_memory_limit, 1)
-    names = [os.fspath(path) for path in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    names = path_list(inputs)
     if len(names) > 1 and any(map(mmseqs.is_mmseqs, names)):
         raise UsageError(
             "an MMseqs2 database keeps its keys, so it must be the only input; join several with concatdbs"
         )
     notes: Counter[str] = Counter()
     least_bytes = 0.8 * sum(os.path.getsize(name) for name in names if os.path.isfile(name))
-    with writing_sequences(database, notes, least_bytes) as writer:
+    earlier = None
+    with writing_sequences(database, notes, least_bytes, drop_embedded=drop_embedded) as writer:
+        if append:  # read under the writer's lock, so that no other run's proteins are missed
+            earlier = _earlier_proteins(database, names)
+            copy_records([(earlier, range(len(earlier)))], writer)
         for name in names:
-            if mmseqs.is_mmseqs(name):
-                _import_mmseqs(name, writer, notes)
-                continue
-            for records in read_fasta("-" if name == "stdin" else name, notes):
-                writer.add(name, *records)
-    for note, count in notes.items():
-        log.warning("%s: %d %s %s", ", ".join(names), count, "record" if count == 1 else "records", note)
+            _add_file(name, writer, notes)
+        warn_of(notes, ", ".join(names))
+        if not len(writer):
+            raise NoProteinsError(f"{', '.join(names)}: no record holds a protein sequence; give a protein FASTA file")
     made = Sequences.open(database)
-    log.info("%s: %s proteins, %s residues", ", ".join(names), f"{len(made):,}", f"{len(made.residues):,}")
+    log.info(
+        "%s: %s proteins, %s residues",
+        database if append else ", ".join(names),
+        f"{len(made):,}",
+        f"{len(made.residues):,}",
+    )
+    if earlier and earlier.layer.fingerprint != made.layer.fingerprint:
+        _keep_domains(earlier, made)

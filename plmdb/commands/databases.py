@@ -1,8 +1,7 @@
-import http.client
 import logging
 import shutil
-import tempfile
-import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +9,11 @@ from plmdb.commands.createdb import createdb
 from plmdb.commands.embeddb import embeddb
 from plmdb.errors import PlmdbError, UsageError, require
 from plmdb.options import StrPath
-from plmdb.progress import duration, progress
+from plmdb.progress import duration
 from plmdb.readers.pfam import read_families
 from plmdb.storage.atomic import replacing
+from plmdb.storage.download import download
+from plmdb.storage.locks import locked
 
 log = logging.getLogger(__name__)
 
@@ -42,24 +43,34 @@ SOURCES = {
 }
 
 
-def _download(address: str, folder: Path, mirror: str | None) -> Path:
-    path = folder / address.rpartition("/")[2]
-    address = f"{mirror.rstrip('/')}/{path.name}" if mirror else address
-    try:
-        with urllib.request.urlopen(address, timeout=120) as response, path.open("wb") as file:
-            size = int(response.headers.get("Content-Length", 0))
-            with progress(path.name, size or None, "bytes") as bar:
-                while block := response.read(2**20):
-                    bar.update(file.write(block))
-            if file.tell() < size:
-                raise EOFError(f"{file.tell()} of {size} bytes came")
-    except (OSError, EOFError, ValueError, http.client.HTTPException) as error:
-        raise PlmdbError(f"{address}: the download failed ({error}); try again, or give --mirror") from error
-    return path
+def _bytes_in(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+@contextmanager
+def _downloaded(addresses: list[str], folder: Path, mirror: str | None) -> Iterator[list[Path]]:
+    """The folder stays only while a download is unfinished."""
+    if mirror:
+        addresses = [f"{mirror.rstrip('/')}/{address.rpartition('/')[2]}" for address in addresses]
+    folder.mkdir(exist_ok=True)
+    with locked(folder, "download"):
+        files = []
+        try:
+            files = [download(address, folder) for address in addresses]
+            yield files
+        finally:
+            if files or not _bytes_in(folder):
+                shutil.rmtree(folder, ignore_errors=True)
 
 
 def databases(
-    name: str, database: StrPath, tmp: StrPath | None = None, *, prott5_vectors: bool = False, mirror: str | None = None
+    name: str,
+    database: StrPath,
+    tmp: StrPath | None = None,
+    *,
+    prott5_vectors: bool = False,
+    mirror: str | None = None,
+    drop_embedded: bool = False,
 ) -> None:
     """Download a public database and build it. It is not embedded: that is the large cost, and yours to start."""
     source = SOURCES.get(name.lower().removeprefix("uniprotkb/").replace("-", ""))
@@ -77,10 +88,10 @@ def databases(
         )
         log.info("With --model esm2-8m --no-codes it needs a tenth of both, and each search embeds its own candidates")
     work.mkdir(parents=True, exist_ok=True)
-    if shutil.disk_usage(work).free < gigabytes * 1e9:
+    folder = work / f".plmdb-download-{Path(database).absolute().name}"
+    if shutil.disk_usage(work).free + _bytes_in(folder) < gigabytes * 1e9:
         raise PlmdbError(f"{work}: has less than {gigabytes:g} GB free; make room")
-    with tempfile.TemporaryDirectory(dir=work, prefix=".plmdb-") as folder:
-        files = [_download(address, Path(folder), mirror) for address in source.addresses + [_VECTORS] * prott5_vectors]
+    with _downloaded([*source.addresses, _VECTORS] if prott5_vectors else source.addresses, folder, mirror) as files:
         if source is SOURCES["pfam"]:
             read_families(files[1])
             Path(database).mkdir(parents=True, exist_ok=True)
@@ -88,6 +99,6 @@ def databases(
                 with replacing(Path(database, file.name)) as scratch:
                     shutil.move(file, scratch)
         else:
-            createdb(files[0], database)
+            createdb(files[0], database, drop_embedded=drop_embedded)
             if prott5_vectors:
                 embeddb(database, model="prott5", source=files[1])

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -36,8 +36,11 @@ def _reciprocal(easy: EasySearch) -> Iterator[Hits]:
 
 @spelled_out
 def easy_rbh(
-    query: StrPath, target: StrPath, output: StrPath, tmp: StrPath | None = None, **keywords: Unpack[EasyKeywords]
+    query: StrPath | Sequence[StrPath],
+    target: StrPath,
+    output: StrPath,
+    tmp: StrPath | None = None,
+    **keywords: Unpack[EasyKeywords],
 ) -> None:
     """Write the pairs that are each other's best hit."""
-    with easy_workflow(query, target, output, tmp, keywords) as easy:
-        easy.write(_reciprocal(easy))
+    easy_workflow(_reciprocal, query, target, output, tmp, keywords)

@@ -1,5 +1,6 @@
 import logging
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import Unpack
 
@@ -14,6 +15,7 @@ from plmdb.options import Resources, StrPath
 from plmdb.readers.annotations import read_annotations
 from plmdb.readers.identifiers import some_of
 from plmdb.readers.pfam import Families, read_families
+from plmdb.readers.text import to_bytes
 from plmdb.storage.digests import file_digest, fingerprint
 from plmdb.storage.jobs import run_job
 from plmdb.storage.layer import is_current
@@ -29,7 +31,9 @@ _DOMAINS_PER_BATCH = 20_000
 def _imported(sequences: Sequences, path: StrPath, families: Families) -> Iterator[list[Domain]]:
     """Every protein's domains."""
     done, has_clans = 0, bool(families.names)
-    for row, found in read_annotations(path, families, map(sequences.id, range(len(sequences)))):
+    ids = map(sequences.id, range(len(sequences)))
+    is_protein = lru_cache(2**16)(lambda name: sequences.row(to_bytes(name)) is not None)
+    for row, found in read_annotations(path, families, ids, is_protein):
         if any(not 0 <= domain.start <= domain.end <= len(sequences[row]) + 1 for domain in found):
             raise PlmdbError(
                 f"{path}: a domain of {some_of([sequences.id(row)])} lies outside its {len(sequences[row])} residues; "
@@ -84,7 +88,7 @@ def pfamannotate(
     annotated = sum(1 for _ in stored.annotated())
     log.info("%s: %d domains in %d of %d proteins", database, len(stored.layer["label"]), annotated, len(sequences))
     if tsv:
-        with write_bytes(tsv) as file:
+        with write_bytes(tsv, "a table of domains") as file:
             file.writelines(
                 table_line(sequences.id(row), domain) for row in stored.annotated() for domain in stored[row]
             )

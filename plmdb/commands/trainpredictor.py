@@ -10,7 +10,7 @@ from plmdb.parallel import usable_cores
 from plmdb.readers.identifiers import match_ids, some_of
 from plmdb.readers.text import to_bytes, to_text
 from plmdb.readers.tmscores import read_tm_scores
-from plmdb.writers.files import refuse_overwrite, write_bytes
+from plmdb.writers.files import refuse_other_kind, refuse_overwrite, write_bytes
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ def trainpredictor(
     from plmdb.training.predictor import indexed_pairs, train_predictor
 
     refuse_overwrite(output, database, scores)
+    refuse_other_kind(output, "an SS-predictor")
     holdings = Holdings.open(database)
     sequences, embedding = holdings.sequences, stored_embedding(holdings, EmbeddingOptions(model, representation))
     table = read_tm_scores(scores)
@@ -47,6 +48,6 @@ def trainpredictor(
         )
     used, encoder = np.array(list(rows.values())), embedding.encoder
     predictor = train_predictor(encoder.vector_kind, embedding.whole(used), sequences.lengths(used), pairs, truth)
-    with write_bytes(output) as file:
+    with write_bytes(output, "an SS-predictor") as file:
         file.write(records.to_bytes(predictor))
     log.info("%s: trained on %s pairs of %s vectors", output, f"{len(pairs):,}", encoder)

@@ -6,7 +6,7 @@ from plmdb.readers.selection import find_rows
 from plmdb.writers.files import write_bytes
 
 
-def view(database: StrPath, *, id_list: str, id_mode: int = 0) -> None:
+def view(database: StrPath, *, id_list: str, id_mode: int | None = None) -> None:
     """Print some proteins as FASTA. `id_list` has commas between them."""
     sequences = Sequences.open(database)
     with write_bytes("-") as file:

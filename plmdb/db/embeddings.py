@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.db.sequences import MAX_RESIDUES, Sequences, append_digest_order, expect_digests, first_rows, offsets_of
+from plmdb.db.sequences import (
+    EMBEDDING_PREFIX,
+    MAX_RESIDUES,
+    Sequences,
+    append_digest_order,
+    expect_digests,
+    first_rows,
+    offsets_of,
+)
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.files import Model
 from plmdb.encoders.registry import registered
@@ -22,7 +30,6 @@ from plmdb.storage.draft import Draft
 from plmdb.storage.layer import Layer, layer_names, open_layer
 from plmdb.storage.scratch import joined
 
-PREFIX = "embedding-"
 # The offsets that divide each array among the proteins; None for one row a protein.
 _DIVIDED_BY = {
     "codes": "offsets",
@@ -53,7 +60,7 @@ class Detail(NamedTuple):
 
 
 def embedding_name(model_name: str, encoder: Encoder) -> str:
-    return PREFIX + model_name + ("" if encoder.is_calibrated else "-mean")
+    return EMBEDDING_PREFIX + model_name + ("" if encoder.is_calibrated else "-mean")
 
 
 def _protein(names: Iterable[str], read: Callable[[str, int, int], NDArray[Any]], row: int) -> Arrays:
@@ -124,12 +131,12 @@ class Embedding:
     @classmethod
     def all_of(cls, database: StrPath) -> list["Embedding"]:
         """Stale layers too: the proteins that they hold need not be embedded again."""
-        return [cls.of(open_layer(database, name)) for name in layer_names(database, PREFIX)]
+        return [cls.of(open_layer(database, name)) for name in layer_names(database, EMBEDDING_PREFIX)]
 
     @classmethod
     def readable(cls, database: StrPath, names: Iterable[str] | None = None) -> Iterator["Embedding"]:
         """Those whose proteins can be copied. What is damaged is embedded again."""
-        for name in layer_names(database, PREFIX) if names is None else names:
+        for name in layer_names(database, EMBEDDING_PREFIX) if names is None else names:
             with suppress(PlmdbError, FileNotFoundError):
                 yield cls.of(open_layer(database, name))
 

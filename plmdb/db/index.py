@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.db import embeddings
 from plmdb.db.embeddings import Embedding
+from plmdb.db.sequences import EMBEDDING_PREFIX
 from plmdb.scoring.lists import Lists, entry_bytes, load_faiss
 from plmdb.scoring.neighbours import Vectors
 from plmdb.storage import rules
@@ -22,7 +22,7 @@ _GRAPH_KIND = b"IHNs"  # FAISS's tag for HNSW over scalar-quantised vectors
 
 
 def index_name(embedding: Embedding) -> str:
-    return "index-" + embedding.layer.name.removeprefix(embeddings.PREFIX)
+    return "index-" + embedding.layer.name.removeprefix(EMBEDDING_PREFIX)
 
 
 def index_fingerprint(embedding: Embedding) -> str:

@@ -3,7 +3,7 @@
 import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -22,11 +22,12 @@ from plmdb.storage import rules
 from plmdb.storage.checked import unchecked
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
-from plmdb.storage.layer import Layer, is_current, manifest_path, open_layer
+from plmdb.storage.layer import Layer, is_current, layer_names, manifest_path, open_layer, read_manifest
 from plmdb.storage.scratch import sorted_records
 from plmdb.storage.writer import check_disk, commit, draft_layer
 
 NAME = "sequences"
+EMBEDDING_PREFIX = "embedding-"  # of the layers that are worth hours
 MAX_RESIDUES = 100_000
 _SPARE_MAP_BYTES = 2**24
 _PAGES_PER_ENTRY = 16  # that adding one can copy or split, on its way down LMDB's tree
@@ -161,6 +162,25 @@ class Sequences:
         return order[first : bisect.bisect_right(order, digest, first, key=self.digests.__getitem__)]
 
 
+def _embedded_and_lost(draft: Draft) -> int:
+    """How many embedded proteins of its database the draft lacks. Those that were dropped earlier do not count."""
+    names, most = layer_names(draft.database, EMBEDDING_PREFIX), 0
+    if not names:
+        return 0
+    new, old = Layer.in_memory({name: draft.mapped(name) for name in ("digests", "digest_order")}), None
+    with suppress(PlmdbError):
+        old = Sequences.open(draft.database).layer
+    for name in names:
+        with suppress(PlmdbError):  # a damaged layer is lost already
+            embedded, lost = open_layer(draft.database, name).expect("digests", "S16"), 0
+            for rows in chunks(range(len(embedded))):
+                digests = embedded[rows.start : rows.stop]
+                lacking = digests[first_rows(new, digests) < 0]
+                lost += int((first_rows(old, lacking) >= 0).sum()) if old else len(lacking)
+            most = max(most, lost)
+    return most
+
+
 class SequenceWriter:
     """Leaves out exact repeats of a record, and counts them in `notes`."""
 
@@ -254,7 +274,7 @@ class SequenceWriter:
         self._waiting_headers += headers
         self._flush_headers(len(self._waiting_headers) // HEADER_BLOCK * HEADER_BLOCK)
 
-    def commit(self) -> None:
+    def commit(self, drop_embedded: bool) -> None:
         """Does nothing if the same layer is there already."""
         self._flush_headers(len(self._waiting_headers))
         self.close()
@@ -264,12 +284,21 @@ class SequenceWriter:
         names = [self._draft.checksum(name) for name in ("ids", "keys") if name in self._draft]
         identity = fingerprint(content, names, self._header_digest.hexdigest())
         sources = [source | {"name": source["name"].rpartition("/")[2]} for source in self._sources]
-        if not is_current(self._draft.database, NAME, identity):
-            commit(self._draft, identity, content=content, sources=sources)
+        database = self._draft.database
+        if is_current(database, NAME, identity) and read_manifest(database, NAME).get("sources") == sources:
+            return
+        if not drop_embedded and (lost := _embedded_and_lost(self._draft)):
+            raise PlmdbError(
+                f"{database}: {lost:,} of its embedded proteins would be lost; "
+                "add proteins with createdb --append, or give --drop-embedded to replace them"
+            )
+        commit(self._draft, identity, content=content, sources=sources)
 
 
 @contextmanager
-def writing_sequences(database: StrPath, notes: Counter[str], least_bytes: float = 0) -> Iterator[SequenceWriter]:
+def writing_sequences(
+    database: StrPath, notes: Counter[str], least_bytes: float = 0, *, drop_embedded: bool = False
+) -> Iterator[SequenceWriter]:
     if manifest_path(database, "result").exists():
         raise PlmdbError(f"{database}: is a result; give the database a name of its own")
     try:
@@ -278,6 +307,6 @@ def writing_sequences(database: StrPath, notes: Counter[str], least_bytes: float
             yield writer
             if not len(writer):
                 raise PlmdbError(f"{database}: would be empty, as no record holds a protein sequence")
-            writer.commit()
+            writer.commit(drop_embedded)
     except lmdb.Error as error:
         raise PlmdbError(f"{database}: cannot be written ({error}); make room and run the command again") from error

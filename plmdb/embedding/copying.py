@@ -1,88 +1,32 @@
 """Make a database from rows of others, with their embeddings and domains."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from plmdb.batching import chunks
-from plmdb.db import domains
-from plmdb.db.domains import Domain
+from plmdb.db.copying import Selection, copy_domains, copy_records
+from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Detail
 from plmdb.db.sequences import Sequences, writing_sequences
 from plmdb.embedding.layers import write_embedding
 from plmdb.embedding.plan import Holdings, LayerPlan, same_kind
 from plmdb.options import Resources, StrPath
 from plmdb.parallel import Workers
-from plmdb.storage.digests import fingerprint
-from plmdb.storage.layer import is_current
-from plmdb.storage.writer import commit, draft_layer
-
-log = logging.getLogger(__name__)
-
-Selection = tuple[Sequences, NDArray[np.int64] | range]
-_BATCH = 10_000
+from plmdb.readers.fasta import warn_of
 
 
-def _copy_sequences(parts: Sequence[Selection], output: StrPath) -> Sequences:
+def _copy_sequences(parts: Sequence[Selection], output: StrPath, drop_embedded: bool) -> Sequences:
     notes: Counter[str] = Counter()
-    keyed, shift = all("keys" in source.layer.arrays for source, _ in parts), 0
-    with writing_sequences(output, notes) as writer:
-        for source, rows in parts:
-            names = source.source_names
-            for run in chunks(range(len(rows)), _BATCH):
-                some = np.asarray(rows[run.start : run.stop])
-                files = source.source_of(some)
-                for number in np.unique(files).tolist():
-                    name, batch = names[number], some[files == number].tolist()
-                    keys = [int(key) + shift for key in source.layer["keys"][batch]] if keyed else []
-                    ids, headers, residues = (
-                        [get(row) for row in batch] for get in (source.id, source.header, source.__getitem__)
-                    )
-                    writer.add(name, ids, headers, residues, keys)
-            shift += int(source.layer["keys"][-1]) + 1 if keyed else 0
-    for note, count in notes.items():
-        log.warning("%s: %d records %s", output, count, note)
+    with writing_sequences(output, notes, drop_embedded=drop_embedded) as writer:
+        copy_records(parts, writer)
+    warn_of(notes, output)
     return Sequences.open(output)
 
 
-def _same_protein(source: Sequences, name: bytes, digest: bytes) -> int | None:
-    row = source.row(name)
-    if row is None or source.digests[row] == digest:
-        return row
-    # In a database from MMseqs2, ids need not be unique.
-    return next((row for row in source.identical(digest).tolist() if source.id(row) == name), None)
-
-
-def _copy_domains(parts: Sequence[Selection], made: Sequences) -> None:
-    annotated = [(source, stored) for source, _ in parts if (stored := domains.Domains.find(source))]
-    identity = fingerprint(made.layer.fingerprint, [stored.layer.fingerprint for _, stored in annotated])
-    if not annotated or is_current(made.layer.database, domains.NAME, identity):
-        return
-    if len(annotated) < len(parts):
-        log.warning("%s: only some inputs had domains; run plmdb pfamannotate for the rest", made.layer.database)
-
-    def domains_of(row: int) -> list[Domain]:
-        for source, stored in reversed(annotated):
-            if (same := _same_protein(source, made.id(row), made.digests[row])) is not None and (found := stored[same]):
-                return found
-        return []
-
-    with draft_layer(made.layer.database, domains.NAME) as draft:
-        writer = domains.DomainWriter(draft)
-        for rows in chunks(range(len(made)), _BATCH):
-            writer.add(list(map(domains_of, rows)))
-        writer.finish()
-        commit(draft, identity, sequences=made.layer.fingerprint, sources=[])
-
-
-def copy_proteins(parts: Sequence[Selection], output: StrPath, threads: int | None = None) -> None:
+def copy_proteins(parts: Sequence[Selection], output: StrPath, drop_embedded: bool, threads: int | None = None) -> None:
     """Rows must rise. Where only some parts have an embedding, the others' proteins are embedded to match."""
     embeddings = [embedding for source, _ in parts for embedding in Holdings.open(source.layer.database).current]
-    made = _copy_sequences(parts, output)
-    _copy_domains(parts, made)
+    annotated = [(source, stored) for source, _ in parts if (stored := Domains.find(source))]
+    copy_domains(annotated, _copy_sequences(parts, output, drop_embedded), is_partial=len(annotated) < len(parts))
     with Workers(threads).working() as workers:
         while embeddings:
             encoder = embeddings[0].encoder

@@ -1,7 +1,7 @@
 """Make the layers that a plan needs."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ from plmdb.options import Resources
 from plmdb.parallel import Workers
 from plmdb.storage.layer import Layer
 from plmdb.storage.locks import locked
+from plmdb.storage.writer import check_writable
 
 
 class Embeddings(NamedTuple):
@@ -73,8 +74,9 @@ def run_plan(plan: EmbeddingPlan, resources: Resources, workers: Workers, others
             return made[place]
         if layer.stored:
             return layer.stored
-        # All shards of a search need the same query embedding: one makes it, and the rest wait.
-        with locked(database, "embedding-for-shards", wait=True) if resources.shard else nullcontext():
+        # Shards, and searches that run at the same time, need the same embedding: one makes it, and the rest wait.
+        check_writable(database)
+        with locked(database, "embedding-for-searches", wait=True):
             sources = _sources(databases, [layer.sequences], Embedder(layer.encoder, layer.detail))
             written = write_embedding(layer, replace(resources, shard=None), workers, sources)
         assert written, "only a shard leaves work to others"

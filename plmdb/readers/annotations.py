@@ -6,7 +6,7 @@ import logging
 import math
 import operator
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _FAMILY = re.compile(r"PF\d{5,}(\.\d+)?")
 _NO_TITLE = re.compile(r"PF\d{5}|\s\d+\s+\d+\s")  # a family, or a start and an end
 _FALLBACK_EVALUE = 0.01  # HMMER's own inclusion threshold
+_OUR_COLUMNS = 8
 _FORMATS = "pfam_scan output, an hmmscan or hmmsearch domtblout, InterProScan TSV or PLMSearch's JSON"
 
 
@@ -43,15 +44,34 @@ class _Line(NamedTuple):
 class _Reader:
     """Each line shows its format, so files that were joined or lost their header still read."""
 
-    def __init__(self, path: StrPath, families: Families) -> None:
-        self._path, self._families = path, families
+    def __init__(self, path: StrPath, families: Families, is_protein: Callable[[str], bool]) -> None:
+        self._path, self._families, self._is_protein = path, families, is_protein
+        self._is_scan: bool | None = None  # as the last domtblout line showed
         self.thresholded = False
         self._by_name = {name: family for family, name in families.names.items()}
 
+    def _model_comes_first(self, words: list[str]) -> bool:
+        """hmmscan names the model first, and hmmsearch the protein. The first sign that tells them apart decides."""
+        first, second = words[0], words[3]
+        first_length, second_length, model_end, protein_end = (int(words[i]) for i in (2, 5, 16, 20))
+        signs = (
+            (bool(_FAMILY.fullmatch(words[1])), bool(_FAMILY.fullmatch(words[4]))),
+            (first in self._by_name, second in self._by_name),
+            (self._is_protein(second), self._is_protein(first)),
+            (words[1] != "-", words[4] != "-"),
+            (
+                protein_end > first_length or model_end > second_length,
+                protein_end > second_length or model_end > first_length,
+            ),
+        )
+        self._is_scan = next((for_scan for for_scan, for_search in signs if for_scan != for_search), self._is_scan)
+        if self._is_scan is None and first != second and self._is_protein(first):
+            raise PlmdbError(f"{self._path}: {first} and {second} are both proteins' ids; give the models other names")
+        return bool(self._is_scan)
+
     def _domtblout(self, words: list[str]) -> _Line:
-        is_scan = not _FAMILY.fullmatch(words[4]) and (_FAMILY.fullmatch(words[1]) or words[0] in self._by_name)
-        (name, accession), protein = (words[:2], words[3]) if is_scan else (words[3:5], words[0])
-        family = bare(accession) if _FAMILY.fullmatch(accession) else self._by_name[name]
+        (name, accession), protein = (words[:2], words[3]) if self._model_comes_first(words) else (words[3:5], words[0])
+        family = bare(accession) if _FAMILY.fullmatch(accession) else self._by_name.get(name, name)
         domain = Domain(family, int(words[17]), int(words[18]), "", name, float(words[13]), float(words[12]))
         return _Line(protein, domain, float(words[7]))
 
@@ -66,7 +86,7 @@ class _Reader:
         if len(words) >= 15 and _FAMILY.fullmatch(words[5]):
             start, end, bits, evalue = int(words[1]), int(words[2]), float(words[11]), float(words[12])
             return _Line(words[0], Domain(bare(words[5]), start, end, _clan(words[14]), words[6], bits, evalue))
-        if 4 <= len(cells) < 11 and _FAMILY.fullmatch(cells[1]):
+        if len(cells) == _OUR_COLUMNS or (4 <= len(cells) < 11 and _FAMILY.fullmatch(cells[1])):
             clan, name, *scores = (cells[4:] + [""] * 4)[:4]
             start, end, name = int(cells[2]), int(cells[3]), name.strip("-")
             return _Line(cells[0], Domain(bare(cells[1]), start, end, _clan(clan), name, *map(_number, scores)))
@@ -108,9 +128,11 @@ class _Reader:
         return sequence_bits >= for_sequence and domain.bits >= for_domain
 
 
-def read_annotations(path: StrPath, families: Families, ids: Iterable[bytes]) -> Iterator[tuple[int, list[Domain]]]:
+def read_annotations(
+    path: StrPath, families: Families, ids: Iterable[bytes], is_protein: Callable[[str], bool] = lambda _: False
+) -> Iterator[tuple[int, list[Domain]]]:
     """The rows among `ids` that have annotations, rising, and their domains. The file may be larger than memory."""
-    reader, weak = _Reader(path, families), 0
+    reader, weak = _Reader(path, families, is_protein), 0
     with read_text(path) as file:
         head = list(itertools.islice(file, 20))
         is_json = "".join(head).lstrip().startswith("{")
@@ -120,7 +142,7 @@ def read_annotations(path: StrPath, families: Families, ids: Iterable[bytes]) ->
         )
     with closing(table):
         if not table.execute("SELECT 1 FROM lines").fetchone():
-            raise PlmdbError(f"{path}: holds no Pfam domain; give {_FORMATS}")
+            raise PlmdbError(f"{path}: holds no domain; give {_FORMATS}")
         unknown = match_table(table, "lines", "protein", ids)
         known = "SELECT protein_row, facts FROM lines WHERE protein_row NOT NULL"
         if unknown and not table.execute(f"{known} LIMIT 1").fetchone():

@@ -29,9 +29,22 @@ def _rows_by_key(sequences: Sequences, names: list[bytes]) -> NDArray[np.int64]:
     return np.where(keys[rows] == numbers, rows, _ABSENT)
 
 
-def find_rows(sequences: Sequences, names: Iterable[bytes], id_mode: int) -> NDArray[np.int64]:
-    """By id, or with `id_mode` 0 by key: MMseqs2's if the database came from it, and otherwise the row."""
-    spool, look_up = Spool(np.int64, None), _rows_by_id if id_mode else _rows_by_key
+def _rows_by_unambiguous_key(sequences: Sequences, names: list[bytes]) -> NDArray[np.int64]:
+    by_key, by_id = _rows_by_key(sequences, names), _rows_by_id(sequences, names)
+    if ambiguous := [names[place] for place in np.flatnonzero((by_id != _ABSENT) & (by_id != by_key)).tolist()]:
+        raise PlmdbError(
+            f"{sequences.layer.database}: has proteins with the ids {some_of(ambiguous)}, but other keys; "
+            "add --id-mode 1 for ids, or --id-mode 0 for keys"
+        )
+    return by_key
+
+
+def find_rows(sequences: Sequences, names: Iterable[bytes], id_mode: int | None) -> NDArray[np.int64]:
+    """By id, or with `id_mode` 0 by key: MMseqs2's if the database came from it, and otherwise the row.
+
+    With None, by key if none of them could be meant as an id.
+    """
+    spool, look_up = Spool(np.int64, None), {None: _rows_by_unambiguous_key, 0: _rows_by_key}.get(id_mode, _rows_by_id)
 
     def absent() -> Iterator[tuple[int, bytes]]:
         for batch in batching.batched(names, lambda _: 1, batching.ROWS_AT_ONCE):
@@ -53,7 +66,7 @@ def find_rows(sequences: Sequences, names: Iterable[bytes], id_mode: int) -> NDA
     return rows
 
 
-def distinct_rows(sequences: Sequences, names: Iterable[bytes], id_mode: int) -> NDArray[np.int64]:
+def distinct_rows(sequences: Sequences, names: Iterable[bytes], id_mode: int | None) -> NDArray[np.int64]:
     """Like `find_rows`, but rising."""
     is_listed = zeros((len(sequences),), bool)
     is_listed[find_rows(sequences, names, id_mode)] = True

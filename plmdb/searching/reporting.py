@@ -26,7 +26,7 @@ def trace_columns(traces: Traces, unit: float) -> Columns:
 def passes_filters(
     columns: Columns, query_length: int, lengths: NDArray[Any], options: AlignOptions
 ) -> NDArray[np.bool_]:
-    if not (options.coverage or options.min_seq_id):
+    if not (options.coverage or options.min_seq_id or options.min_aln_len):
         return columns["step_count"] > 0
     query_span, target_span = (columns[f"{side}_end"] - columns[f"{side}_start"] for side in ("query", "target"))
     of_query, of_target, ratio = query_span / query_length, target_span / lengths, lengths / query_length
@@ -38,5 +38,8 @@ def passes_filters(
         (ratio >= 1) / ratio,
         np.minimum(ratio, 1 / ratio),
     ][options.cov_mode]
-    identity = columns["identities"] / np.maximum(query_span + target_span - columns["pairs"], 1)
-    return (columns["step_count"] > 0) & (coverage >= options.coverage) & (identity >= options.min_seq_id)
+    length = query_span + target_span - columns["pairs"]
+    is_enough = (coverage >= options.coverage) & (length >= options.min_aln_len)
+    return (
+        (columns["step_count"] > 0) & is_enough & (columns["identities"] / np.maximum(length, 1) >= options.min_seq_id)
+    )

@@ -16,7 +16,7 @@ from plmdb.storage.atomic import move_into_place, named_disk_errors
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
 from plmdb.storage.layer import FORMAT_VERSION, LAYER_NAME, manifest_path, read_manifest
-from plmdb.storage.locks import locked
+from plmdb.storage.locks import BusyError, lock_path, locked, remove_with_locks
 
 
 def check_disk(folder: Path, needed: float) -> None:
@@ -89,10 +89,11 @@ def draft_layer(database: StrPath, name: str, *, resume: str = "", wait: bool = 
             finally:
                 if not (folder / "checkpoint").exists():
                     shutil.rmtree(folder, ignore_errors=True)
-    except BaseException:
-        if is_new:
+    except BaseException as error:
+        if is_new and not isinstance(error, BusyError):
             with suppress(OSError):
-                database.rmdir()
+                if set(database.iterdir()) <= {lock_path(database, name)}:
+                    remove_with_locks(database)
         raise
 
 
@@ -106,6 +107,6 @@ def remove_layer(database: StrPath, name: str) -> None:
 
 def drafts(database: StrPath) -> list[str]:
     """The names of the layers that were begun and not finished."""
-    found = {path.name.split(".")[1] for end in ("draft", "lock") for path in Path(database).glob(f".*.{end}")}
+    found = {path.name.split(".")[1] for path in Path(database).glob(".*.draft")}
     found |= {path.parent.stem for path in Path(database).glob("*.*/manifest")}
     return sorted(filter(LAYER_NAME.fullmatch, found))

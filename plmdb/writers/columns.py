@@ -74,13 +74,13 @@ class Rows:
         text[operations != (TARGET_ONLY if letter == "q" else QUERY_ONLY)] = sequences.residues[used]
         return stored_cells(text, np.r_[0, self._length.cumsum()], np.arange(len(rows)))
 
-    def _positives(self) -> NDArray[np.float64]:
+    def _positives(self) -> NDArray[np.int64]:
         query, target = self._aligned("q"), self._aligned("t")
         paired = (query.text != _GAP) & (target.text != _GAP)
         positive = np.zeros(len(paired), bool)
         positive[paired] = blosum62()[query.text[paired] - MASKED, target.text[paired] - MASKED] > 0
         totals = np.r_[0, positive.cumsum()]
-        return (totals[query.stops] - totals[query.starts]) / np.maximum(self["pairs"], 1)
+        return totals[query.stops] - totals[query.starts]
 
     def _texts(self, letter: str, text_of: Callable[[Sequences, int], bytes]) -> Cells:
         sequences, rows, _ = self._sides[letter]
@@ -147,7 +147,15 @@ class Rows:
             case _ if name in SCORES:
                 return _Numbers(self[SCORES[name]], 3)
             case "ppos":
-                return _Numbers(self._positives(), 3)
+                return _Numbers(self._positives() / np.maximum(self["pairs"], 1), 3)
+            case "positive":
+                return _Numbers(self._positives())
+            case "ppositive":
+                return _Numbers(100 * self._positives() / self._length, 2)
+            case "gaps":
+                return _Numbers(self._length - self["pairs"])
+            case "qcovhsp":
+                return _Numbers(100 * self._span("query") / self.query.lengths(self.hits.queries))
             case "cigar":
                 return text_cells(
                     b"".join(b"%d%c" % (s >> 2, b"MID"[s & 3]) for s in steps.tolist()) for steps in self._backtraces()

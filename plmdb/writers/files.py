@@ -11,6 +11,7 @@ from xopen import xopen
 
 from plmdb.errors import PlmdbError
 from plmdb.options import StrPath
+from plmdb.readers.kinds import Kind, kind_of
 from plmdb.storage.atomic import replacing
 
 
@@ -24,8 +25,14 @@ def refuse_overwrite(output: StrPath, *inputs: StrPath) -> None:
             raise PlmdbError(f"{output}: this would overwrite the input {given}; choose another output")
 
 
+def refuse_other_kind(output: StrPath, kind: Kind) -> None:
+    """A slip in the arguments must not cost a file. So only text, or a file of the kind to be written, is replaced."""
+    if (found := kind_of(output)) not in (None, "text", kind):
+        raise PlmdbError(f"{output}: holds {found}, which this would overwrite; choose another output, or delete it")
+
+
 @contextmanager
-def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
+def write_bytes(path: StrPath, kind: Kind = "text") -> Iterator[BinaryIO]:
     """A file that appears only once it is complete, compressed if its name says so."""
     if path == "-":
         yield sys.stdout.buffer
@@ -34,5 +41,6 @@ def write_bytes(path: StrPath) -> Iterator[BinaryIO]:
         with open(path, "ab") as device:  # the shell may have opened a file there for appending
             yield device
     else:
+        refuse_other_kind(path, kind)
         with replacing(path) as scratch, xopen(scratch, "wb", threads=0) as file:
             yield file

@@ -29,6 +29,8 @@ _BLAST_FIELDS = {
     "tstart": "s. start",
     "tend": "s. end",
     "bits": "bit score",
+    "positive": "positives",
+    "ppositive": "% positives",
     "qlen": "query length",
     "tlen": "subject length",
     "qaln": "query seq",
@@ -128,7 +130,7 @@ def write_a3m(folder: Path, batches: Iterable[Rows]) -> None:
         if len(name) > 200 or name.lower() in taken:  # some file systems ignore case
             name = f"{name[:180]}-{query}-{xxhash.xxh32_hexdigest(identifier)}"
         taken.add(name.lower())
-        with write_bytes(folder / f"{name}.a3m") as file:
+        with write_bytes(folder / f"{name}.a3m", "FASTA sequences") as file:
             file.write(rows.query.fasta(query))
             for hit in hits:
                 aligned = bytes(t | 32 if q == _GAP else t for q, t in zip(hit["qaln"], hit["taln"], strict=True))

@@ -1,12 +1,21 @@
 """Choose how hits are written, and write them."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from plmdb.db.sequences import Sequences
 from plmdb.errors import UsageError
-from plmdb.options import COLUMNS, DEFAULT_COLUMNS, FORMAT_MODES, StrPath
+from plmdb.options import (
+    AS_BLAST_MEANS_THEM,
+    BLAST_COLUMNS,
+    BLAST_DEFAULT_COLUMNS,
+    COLUMNS,
+    DEFAULT_COLUMNS,
+    FORMAT_MODES,
+    StrPath,
+)
 from plmdb.parallel import Workers
 from plmdb.scoring.hits import Hits
 from plmdb.writers import reports
@@ -16,11 +25,13 @@ from plmdb.writers.files import write_bytes
 from plmdb.writers.html import html_report
 
 Write = Callable[[Sequences, Sequences, Iterable[Hits]], None]
+_FROM_POSITIVES = ("ppos", "positive", "ppositive")
 _REPORTS = {"3": html_report, "pairs": reports.aligned_pairs, "fasta": reports.hit_sequences, "best": reports.best_hits}
 
 
 @dataclass(frozen=True)
 class Layout:
+    titles: tuple[str, ...]  # the columns, as the user named them
     columns: tuple[str, ...]
     mode: str
     mmseqs: bool
@@ -44,10 +55,12 @@ class Layout:
         default = default.replace("pident", "fident") if dialect == "mmseqs" else default
         if mode == "2":
             default += ",qlen,tlen"
-        names = tuple((format_output or default).replace(",", " ").split())
+        titles = tuple(re.findall(r"[^\s,]+", re.sub(r"\bstd\b", BLAST_DEFAULT_COLUMNS, format_output or default)))
+        meanings = BLAST_COLUMNS | AS_BLAST_MEANS_THEM if BLAST_COLUMNS.keys() & titles else {}
+        names = tuple(meanings.get(title, title) for title in titles)
         if unknown := [name for name in names or ("",) if name not in COLUMNS]:
             raise UsageError(f"--format-output: {unknown[0]!r} is not a column; choose from {', '.join(COLUMNS)}")
-        return cls(names, mode, dialect == "mmseqs")
+        return cls(titles, names, mode, dialect == "mmseqs")
 
     @property
     def scores(self) -> set[str]:
@@ -56,7 +69,9 @@ class Layout:
 
     @property
     def needs_backtraces(self) -> bool:
-        return self.mode in ("3", "pairs", "a3m") or bool({"qaln", "taln", "cigar", "ppos"} & set(self.columns))
+        return self.mode in ("3", "pairs", "a3m") or bool(
+            {"qaln", "taln", "cigar", *_FROM_POSITIVES} & set(self.columns)
+        )
 
     @property
     def hits_per_batch(self) -> int:
@@ -70,7 +85,7 @@ class Layout:
             yield from reports.commented_table(batches, self.columns)
         else:
             if self.mode == "4":
-                yield "\t".join(self.columns).encode() + b"\n"
+                yield "\t".join(self.titles).encode() + b"\n"
             yield from workers.map(lambda rows: join_cells([rows.cells(name) for name in self.columns]), batches)
 
     @contextmanager
@@ -84,5 +99,5 @@ class Layout:
             folder = reports.a3m_folder(output)
             yield lambda *found: reports.write_a3m(folder, rows(*found))
         else:
-            with write_bytes(output) as file:
+            with write_bytes(output, "FASTA sequences" if self.mode == "fasta" else "text") as file:
                 yield lambda *found: file.writelines(self._text(rows(*found), workers))

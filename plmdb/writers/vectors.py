@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from plmdb.errors import UsageError, require
 from plmdb.readers.text import to_text
 from plmdb.storage.atomic import replacing
-from plmdb.writers.files import write_bytes
+from plmdb.writers.files import refuse_other_kind, write_bytes
 
 
 def check_export_name(path: Path) -> None:
     if path.suffix not in (".npy", ".h5", ".hdf5"):
         raise UsageError(f"{path}: vectors are exported to a name that ends in .npy, .h5 or .hdf5")
+    refuse_other_kind(path, "vectors")
 
 
 def export_vectors(

@@ -1,0 +1,63 @@
+"""The TMP folder of the easy workflows, in which FASTA files become databases.
+
+Each is named after the files' names and then their content. So the editions of one file share the first part.
+"""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from plmdb.commands.createdb import createdb
+from plmdb.db.embeddings import Embedding
+from plmdb.embedding.plan import Holdings
+from plmdb.embedding.superseded import keep_only_what_is_unique
+from plmdb.errors import PlmdbError, UsageError
+from plmdb.readers.mmseqs import MmseqsDatabase, is_mmseqs
+from plmdb.storage.digests import file_digest, fingerprint
+from plmdb.storage.locks import locked
+
+_PREFIX = "plmdb-"
+_IN_USE = "in-use"  # a lock that the searches of a database share
+
+
+class WorkFolder:
+    """Any number of runs may use one at the same time."""
+
+    def __init__(self, path: Path, stack: ExitStack) -> None:
+        self._path, self._stack = path, stack
+        self._opened: dict[tuple[str, ...], Holdings] = {}
+
+    def databases(self) -> list[Path]:
+        return sorted(self._path.glob(f"{_PREFIX}*"))
+
+    def _converted(self, sources: Sequence[str]) -> Holdings:
+        names = fingerprint([Path(source).name for source in sources])
+        content = fingerprint(
+            [MmseqsDatabase(path).digest() if is_mmseqs(path) else file_digest(path) for path in sources]
+        )
+        database = self._path / f"{_PREFIX}{names[:8]}-{content[:16]}"
+        database.mkdir(parents=True, exist_ok=True)
+        self._stack.enter_context(locked(database, _IN_USE, wait=True, shared=True))
+        with locked(database, "converting", wait=True):
+            createdb(sources, database)
+        return Holdings.open(database, is_scratch=True)
+
+    def open(self, sources: Sequence[str]) -> Holdings:
+        """A database, or files as one."""
+        if folder := next(filter(os.path.isdir, sources), None):
+            if len(sources) > 1:
+                raise UsageError(f"{folder}: a database must be the only query; join several with concatdbs")
+            return Holdings.open(folder)
+        if tuple(sources) not in self._opened:  # standard input can be read only once
+            self._opened[tuple(sources)] = self._converted(sources)
+        return self._opened[tuple(sources)]
+
+    def trim_earlier_editions(self) -> None:
+        """Once the files are embedded, so that the folder holds their proteins only once."""
+        for database in (holdings.path for holdings in self._opened.values()):
+            embeddings = list(Embedding.readable(database))
+            for edition in set(self._path.glob(f"{database.name.rpartition('-')[0]}-*")) - {database}:
+                # One that is in use, damaged or someone else's is left as it is.
+                with suppress(PlmdbError, OSError), locked(edition, _IN_USE):
+                    keep_only_what_is_unique(edition, embeddings)
