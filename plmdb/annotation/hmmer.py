@@ -8,6 +8,7 @@ from plmdb.db.domains import Domain
 from plmdb.errors import PlmdbError
 from plmdb.options import StrPath
 from plmdb.readers.pfam import bare
+from plmdb.readers.text import read_bytes
 
 
 def search_models(
@@ -25,7 +26,8 @@ def search_models(
 
     def searches() -> Iterator[Any]:
         try:
-            with plan7.HMMFile(path) as models:
+            # Given the path of an archive, HMMER would hand it to a shell.
+            with read_bytes(path) as file, plan7.HMMFile(file) as models:
                 rest = itertools.islice(models, skip, None)
                 yield from hmmsearch(rest, block, cpus=threads, Z=1, bit_cutoffs="gathering", parallel="queries")
         except errors.MissingCutoffs as error:

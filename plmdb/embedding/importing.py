@@ -21,9 +21,9 @@ log = logging.getLogger(__name__)
 
 
 def import_embedding(plan: LayerPlan, source: Path, resources: Resources, workers: Workers) -> Embedding | None:
-    """The proteins that `source` lacks are embedded."""
+    """The proteins that `source` lacks, or holds only the start of, are embedded."""
     sequences, store_residues = plan.sequences, plan.detail.residue_states
-    with open_foreign(source) as foreign:
+    with open_foreign(source, plan.encoder.model) as foreign:
         names = {row: name for name, row in match_ids(map(sequences.id, range(len(sequences))), foreign.names).items()}
         if not names:
             raise PlmdbError(
@@ -33,6 +33,13 @@ def import_embedding(plan: LayerPlan, source: Path, resources: Resources, worker
         if not present.all():
             missing = some_of(map(sequences.id, np.flatnonzero(~present).tolist()))
             log.warning("%s lacks %d proteins, which will be embedded: %s", source, (~present).sum(), missing)
+        if cut := [row for row, name in names.items() if foreign.is_cut(name, int(sequences.lengths(row)))]:
+            present[cut], examples = False, some_of(map(sequences.id, cut))
+            log.warning(
+                "%s: %d proteins are longer than fair-esm takes, and will be embedded: %s", source, len(cut), examples
+            )
+        if not present.any():
+            return write_embedding(plan, resources, workers)
 
         def read(row: int) -> Arrays:
             states, length = foreign.read(names[row]), len(sequences[row])
@@ -48,5 +55,7 @@ def import_embedding(plan: LayerPlan, source: Path, resources: Resources, worker
             return mean_arrays(np.atleast_2d(states), store_residues)
 
         files = sorted(source.rglob("*.pt")) if source.is_dir() else [source]
-        imported = Imported(fingerprint(list(map(file_digest, files)), sequences.layer.fingerprint), present, read)
+        imported = Imported(
+            fingerprint(list(map(file_digest, files)), sequences.layer.fingerprint, *cut), present, read
+        )
         return write_embedding(plan, resources, workers, imported=imported)

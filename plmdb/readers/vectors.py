@@ -9,8 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.encoders.checkpoints import load_torch_file
+from plmdb.encoders.files import Model
+from plmdb.encoders.registry import depth_of
 from plmdb.errors import PlmdbError, require
 from plmdb.readers.text import to_bytes
+
+FAIR_ESM_RESIDUES = 1022  # where extract.py cuts a protein, unless it is told otherwise
 
 
 class Foreign(NamedTuple):
@@ -18,21 +22,37 @@ class Foreign(NamedTuple):
 
     names: list[bytes]
     read: Callable[[bytes], NDArray[Any]]
+    is_from_fair_esm: bool = False
+
+    def is_cut(self, name: bytes, length: int) -> bool:
+        """Whether it may cover only the protein's start. A mean does not tell how many residues went into it."""
+        if length <= FAIR_ESM_RESIDUES:
+            return False
+        states = self.read(name)
+        if states.ndim == 2:
+            return len(states) < length if self.is_from_fair_esm else len(states) == FAIR_ESM_RESIDUES
+        return self.is_from_fair_esm
 
 
-def _extracted(path: Path) -> NDArray[Any]:
+def _extracted(path: Path, last_layer: int) -> NDArray[Any]:
     saved = load_torch_file(path)
     by_layer = isinstance(saved, dict) and (saved.get("representations") or saved.get("mean_representations"))
     if not by_layer:
         raise PlmdbError(f"{path}: holds no representation; run extract.py with --include mean or per_tok")
-    return by_layer[max(by_layer)].float().numpy()
+    if max(by_layer) != last_layer:
+        raise PlmdbError(
+            f"{path}: ends at layer {max(by_layer)}, but queries get the model's last, {last_layer}; "
+            f"run extract.py with --repr_layers {last_layer}, or give the --model that made it"
+        )
+    return by_layer[last_layer].float().numpy()
 
 
 @contextmanager
-def open_foreign(path: Path) -> Iterator[Foreign]:
+def open_foreign(path: Path, model: Model) -> Iterator[Foreign]:
     if path.is_dir():  # extract.py names each file by the whole header, slashes included
         files = {to_bytes(str(file.relative_to(path))[:-3]).split()[0]: file for file in sorted(path.rglob("?*.pt"))}
-        yield Foreign(list(files), lambda name: _extracted(files[name]))
+        last_layer = depth_of(model)
+        yield Foreign(list(files), lambda name: _extracted(files[name], last_layer), is_from_fair_esm=True)
         return
     h5py = require("h5py", "hdf5")
     if not h5py.is_hdf5(path):
