@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from plmdb.errors import PlmdbError
 
 log = logging.getLogger(__name__)
@@ -47,6 +45,8 @@ def _substitute_for(usual: Path) -> Path:
 
 def cache_path(*names: str) -> Path:
     """Where this entry is, or can be written. A read-only cache still serves what it holds."""
+    from platformdirs import user_cache_path  # --help need not load it
+
     usual = Path(os.environ.get("PLMDB_CACHE") or user_cache_path("plmdb"))
     entry = usual.joinpath(*names)
     return entry if os.path.exists(entry) or can_write(entry.parent) else _substitute_for(usual).joinpath(*names)

@@ -136,6 +136,7 @@ def test_a_domtblout_of_other_models_imports_by_name(cli, is_scan, accession):
     cli("createdb", write_proteins("in.fasta", PROTEINS), "DB")
     Path("found").write_text(domtblout_line(is_scan, accession))
     cli("pfamannotate", "DB", "--from", "found", "--tsv", "ours.tsv")
+    Path("ours.tsv").write_text(Path("ours.tsv").read_text().replace("\n", "\t\n"))  # as a spreadsheet may save it
     (row,) = cli("pfamannotate", "DB", "--from", "ours.tsv", "--tsv", "-")
     assert row[:4] == ["short", "Lasso", "2", "9"]
 

@@ -55,9 +55,10 @@ class WorkFolder:
 
     def trim_earlier_editions(self) -> None:
         """Once the files are embedded, so that the folder holds their proteins only once."""
-        for database in (holdings.path for holdings in self._opened.values()):
+        in_use = {holdings.path for holdings in self._opened.values()}
+        for database in in_use:
             embeddings = list(Embedding.readable(database))
-            for edition in set(self._path.glob(f"{database.name.rpartition('-')[0]}-*")) - {database}:
+            for edition in set(self._path.glob(f"{database.name.rpartition('-')[0]}-*")) - in_use:
                 # One that is in use, damaged or someone else's is left as it is.
                 with suppress(PlmdbError, OSError), locked(edition, _IN_USE):
                     keep_only_what_is_unique(edition, embeddings)

@@ -76,8 +76,8 @@ class _Reader:
         return _Line(protein, domain, float(words[7]))
 
     def _parse(self, line: str) -> _Line | None:
-        words, cells = line.split(), [cell.strip(' "\n') for cell in line.split("\t")]
-        if len(cells) >= 11 and re.fullmatch(r"[0-9a-fA-F]{32}", cells[1]):
+        words, cells = line.split(), [cell.strip(' "\n') for cell in line.rstrip().split("\t")]
+        if len(cells) >= 9 and re.fullmatch(r"[0-9a-fA-F]{32}", cells[1]):
             if cells[3].lower() != "pfam":
                 return None
             return _Line(
@@ -86,7 +86,7 @@ class _Reader:
         if len(words) >= 15 and _FAMILY.fullmatch(words[5]):
             start, end, bits, evalue = int(words[1]), int(words[2]), float(words[11]), float(words[12])
             return _Line(words[0], Domain(bare(words[5]), start, end, _clan(words[14]), words[6], bits, evalue))
-        if len(cells) == _OUR_COLUMNS or (4 <= len(cells) < 11 and _FAMILY.fullmatch(cells[1])):
+        if (len(cells) == _OUR_COLUMNS and cells[1]) or (4 <= len(cells) < 11 and _FAMILY.fullmatch(cells[1])):
             clan, name, *scores = (cells[4:] + [""] * 4)[:4]
             start, end, name = int(cells[2]), int(cells[3]), name.strip("-")
             return _Line(cells[0], Domain(bare(cells[1]), start, end, _clan(clan), name, *map(_number, scores)))
@@ -107,7 +107,10 @@ class _Reader:
             except (ValueError, KeyError, IndexError) as error:
                 titles += 1
                 if has_begun or titles > 3 or _NO_TITLE.search(line):
-                    raise PlmdbError(f"{self._path}: line {number} is not a whole line of {_FORMATS}") from error
+                    raise PlmdbError(
+                        f"{self._path}: line {number} is not a whole line of {_FORMATS}; "
+                        "a table needs tabs between its cells, and plain numbers"
+                    ) from error
 
     def json(self, text: str) -> Iterator[_Line]:
         try:
