@@ -16,6 +16,7 @@ from plmdb.memory import Size, threads_within
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 _TASKS_AHEAD = 4  # for each thread
+_ADDRESS_SPACE_PER_THREAD = 2**27  # its malloc arena, its stack and BLAS's buffer
 
 
 def _cpu_quotas(root: Path) -> Iterator[int]:
@@ -42,6 +43,16 @@ def usable_cores(root: Path = Path("/")) -> int:
     with suppress(OSError):  # no control groups
         cores = min([cores, *_cpu_quotas(root)])
     return cores
+
+
+def _default_threads() -> int:
+    """Under `ulimit -v`, the threads may take half of the address space."""
+    import resource  # Windows lacks it, and must get as far as the advice to use WSL
+
+    limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+    if limit == resource.RLIM_INFINITY:
+        return usable_cores()
+    return max(min(usable_cores(), limit // 2 // _ADDRESS_SPACE_PER_THREAD), 1)
 
 
 class _SingleThreadedBlas:
@@ -77,7 +88,7 @@ class Workers:
 
     def __init__(self, threads: int | None = None, memory_limit: Size = None) -> None:
         self.memory_limit = memory_limit
-        self.threads = threads_within(memory_limit, threads or usable_cores())
+        self.threads = threads_within(memory_limit, threads or _default_threads())
         self._helpers = ThreadPoolExecutor(max(self.threads - 1, 1))  # it starts threads as tasks come
         self._tasks: deque[tuple[Future[Any], Callable[[Any], Any], Any]] = deque()
         self._busy, self._core_freed = 0, threading.Condition()

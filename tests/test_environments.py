@@ -19,7 +19,7 @@ from packaging.requirements import Requirement
 import plmdb
 from plmdb.db.sequences import Sequences
 from plmdb.encoders.networks import load_network
-from plmdb.parallel import usable_cores
+from plmdb.parallel import Workers, usable_cores
 
 PLMDB = [sys.executable, "-m", "plmdb"]
 KERNEL = """
@@ -69,6 +69,12 @@ def test_the_kernel_cache_survives_a_job_array_and_follows_every_kernel_file(run
 def test_a_search_runs_under_a_limit_on_address_space(databases):
     command = ["sh", "-c", 'ulimit -v 8000000; exec "$@"', "sh", *PLMDB, "easy-search", EXAMPLES / "query.fasta", "T"]
     assert subprocess.check_output([*command, "-", "--threads", "2"]).count(b"\n") > 3
+
+
+def test_a_large_node_starts_no_more_threads_than_its_address_space_takes(monkeypatch):
+    monkeypatch.setattr("plmdb.parallel.usable_cores", lambda: 256)
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (2**33, 2**33))
+    assert (Workers().threads, Workers(40).threads) == (32, 40)
 
 
 def test_the_lookup_grows_with_the_database(monkeypatch):

@@ -18,6 +18,7 @@ from safetensors.numpy import save
 
 import plmdb
 from benchmarks.common import read_proteins, write_proteins
+from plmdb.cli.parser import parse
 from plmdb.db.embeddings import Embedding
 from plmdb.embedding.proteins import Embedder
 from plmdb.options import FORMAT_MODES
@@ -104,6 +105,16 @@ def test_several_query_files(cli):
     with pytest.raises(plmdb.PlmdbError, match="holds FASTA"):
         plmdb.easy_search(*inputs, "new", model=MODEL)
     assert Path("target.fasta").read_bytes() == target
+
+
+def test_a_misspelt_or_piped_target_is_not_taken_for_the_output(cli):
+    assert "tagret.fasta: No such file" in cli.error("easy-search", QUERY, QUERY, "tagret.fasta", "hits.m8")
+    assert not os.listdir()
+    reading, writing = os.pipe()
+    for end, role in ((reading, "target"), (writing, "output")):
+        assert parse(["easy-search", "a", "b", f"/dev/fd/{end}", "c"])[1][role] == f"/dev/fd/{end}"
+    os.close(reading)
+    os.close(writing)
 
 
 def test_a_replaced_output_keeps_its_permissions(cli, everything):

@@ -1,28 +1,37 @@
 """Tell apart the paths of `QUERY... TARGET OUT [TMP]`."""
 
 import os
+import re
+import stat
 from pathlib import Path
 from typing import Any
 
 from plmdb.errors import UsageError
 from plmdb.readers.kinds import kind_of
 
+_FASTA_NAME = re.compile(r"\.(fa|faa|fas|fasta|pep)(\.\w+)?$", re.IGNORECASE)
 
-def _ends_with_tmp(before_last: str, last: str, format_mode: str | None) -> bool:
-    if last == "-" or (os.path.exists(last) and not os.path.isdir(last)):
-        return False
-    if Path(before_last, "sequences.json").is_file():
-        return False
-    kind = kind_of(before_last)
-    if kind not in ("FASTA sequences", "an MMseqs2 sequence database") or (
-        os.path.isdir(last) and format_mode != "a3m"
-    ):
-        return True
+
+def _is_a_target(path: str, format_mode: str | None) -> bool:
+    """Rather than an output. A misspelt one shows by its name, and is then reported as missing."""
+    if Path(path).is_fifo():  # the shell's <(...) can only be read
+        return not os.lstat(path).st_mode & stat.S_IWUSR
+    if not os.path.exists(path):
+        return bool(_FASTA_NAME.search(path)) and format_mode != "fasta"
+    kind = kind_of(path)
     if kind == "FASTA sequences" and format_mode == "fasta":
         raise UsageError(
-            f"{before_last} could be the target or an earlier output; end the command with a TMP folder that exists"
+            f"{path} could be the target or an earlier output; end the command with a TMP folder that exists"
         )
-    return False
+    return kind in ("FASTA sequences", "an MMseqs2 sequence database")
+
+
+def _ends_with_tmp(before_last: str, last: str, format_mode: str | None) -> bool:
+    is_file = last == "-" or (os.path.exists(last) and not os.path.isdir(last))
+    if is_file or Path(before_last, "sequences.json").is_file():
+        return False
+    is_folder_for_tmp = os.path.isdir(last) and format_mode != "a3m"  # which writes one
+    return is_folder_for_tmp or not _is_a_target(before_last, format_mode)
 
 
 def with_tmp_apart(arguments: dict[str, Any]) -> dict[str, Any]:
