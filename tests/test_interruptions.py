@@ -15,7 +15,6 @@ from plmdb.storage import draft, writer
 WRITERS = [
     "createdb in.fasta new",
     "createdb other.fasta T --drop-embedded",
-    "createdb other.fasta bare --append",
     f"embeddb plain --model {MODEL}",
     f"embeddb plain --model {MODEL} --shard 1/1",
     "pfamannotate plain --hmm models.hmm --clans models.dat",
@@ -36,6 +35,7 @@ WRITERS = [
     "filterdb aln new --extract-lines 1",
     "swapresults T T aln new",
     "lndb T new",
+    "createdb other.fasta bare --append",
 ]
 ROUNDS = int(os.environ.get("PLMDB_FAULT_ROUNDS", 1))
 

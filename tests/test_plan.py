@@ -68,8 +68,12 @@ def test_two_models_in_folders_of_one_name_keep_their_own_layers(cli, tensor_nam
 
 
 def test_a_hugging_face_id_is_not_taken_for_the_model_whose_name_it_has(cli, databases, monkeypatch):
-    folder, download = Path(altered_copy("hub")).absolute(), files._download
-    monkeypatch.setattr(files, "_download", lambda model: folder if model.source.startswith("me/") else download(model))
+    folder, download = Path(altered_copy("hub")).absolute(), files.model_folder
+    monkeypatch.setattr(
+        files,
+        "model_folder",
+        lambda source, revision: folder if source.startswith("me/") else download(source, revision),
+    )
     assert "not embedded" in cli.error("prefilter", "Q", "T", "out", "--model", f"me/{MODEL}")
     stock = Path(f"T/embedding-{MODEL}.json").read_bytes()
     cli("search", "Q", "T", "out", "--model", f"me/{MODEL}")

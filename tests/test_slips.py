@@ -82,6 +82,9 @@ def test_an_output_replaces_its_own_kind(cli, everything):
     commands += ["convert2mmseqs T theirs", "convert2mmseqs T T aln theirs_aln", "createtsv T T aln out3"]
     for command in commands * 2:
         cli(*command.split())
+    for name, command in (("theirs", commands[-3]), ("theirs_aln", commands[-2])):
+        Path(f"{name}.dbtype").unlink()  # as if it had been stopped
+        cli(*command.split())
     assert "holds an MMseqs2 sequence database" in cli.error("convert2mmseqs", "T", "T", "aln", "theirs")
     assert "holds a model" in cli.error("convert2fasta", "T", "models.hmm")
     assert "holds a table of domains" in cli.error("convertalis", "T", "T", "aln", "domains.tsv")

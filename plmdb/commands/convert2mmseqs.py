@@ -15,7 +15,6 @@ from plmdb.writers.mmseqs import export_result, write_mmseqs
 
 
 def _export_sequences(sequences: Sequences, output: StrPath) -> None:
-    refuse_other_kind(output, "an MMseqs2 sequence database")  # before the files that go with it are written
     database, identity = sequences.layer.database, sequences.layer.fingerprint
     if "keys" not in sequences.layer.arrays and not is_current(database, EXPORT_LAYER, identity):
         with draft_layer(database, EXPORT_LAYER) as draft:
@@ -38,6 +37,7 @@ def convert2mmseqs(inputs: StrPath | Sequence[StrPath], output: StrPath) -> None
     if len(paths) not in (1, 3):
         raise UsageError("give DB OUT for a sequence database, or Q T RESULT OUT for a result")
     refuse_overwrite(output, *paths)
+    refuse_other_kind(output, "an MMseqs2 sequence database" if len(paths) == 1 else "another MMseqs2 database")
     if len(paths) == 1:
         _export_sequences(Sequences.open(paths[0]), output)
     else:

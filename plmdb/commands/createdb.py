@@ -5,6 +5,7 @@ import string
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from plmdb.db.copying import copy_domains, copy_records
 from plmdb.db.domains import Domains
@@ -15,6 +16,7 @@ from plmdb.options import StrPath, path_list
 from plmdb.readers import mmseqs
 from plmdb.readers.fasta import clean_sequence, read_fasta, warn_of
 from plmdb.readers.identifiers import short_id
+from plmdb.storage.writer import check_disk
 
 log = logging.getLogger(__name__)
 
@@ -100,6 +102,7 @@ def createdb(
     with writing_sequences(database, notes, least_bytes, drop_embedded=drop_embedded) as writer:
         if append:  # read under the writer's lock, so that no other run's proteins are missed
             earlier = _earlier_proteins(database, names)
+            check_disk(Path(database), least_bytes + earlier.layer.nbytes)
             copy_records([(earlier, range(len(earlier)))], writer)
         for name in names:
             _add_file(name, writer, notes)

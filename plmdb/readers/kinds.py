@@ -33,6 +33,9 @@ _SIGNS: list[tuple[Kind, bytes]] = [
     ("an SS-predictor", rb'(?s)\A.{8}\{".*"output_bias"'),
     ("vectors", rb"\A(\x93NUMPY|\x89HDF)"),
     ("a model", rb'\A(HMMER\d|HHsearch|INFERNAL|[\s\S]{8}\{".*"data_offsets")'),
+    # An export that was stopped has no .dbtype yet.
+    ("an MMseqs2 sequence database", rb"\A[A-Z]+\n\0"),
+    ("another MMseqs2 database", rb"\A\0*(\d+\t[^\0]*\n\0|\0\Z)"),
     ("binary data", rb"\0"),
     ("a manifest", rb'\A\{\s*"format": "plmdb"'),
     ("a structure", rb"^(ATOM  |HETATM|HEADER    |CRYST1 |_atom_site\.|_entry\.id)|\Adata_\S+\s+(#|_|loop_)"),

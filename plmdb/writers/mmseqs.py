@@ -18,14 +18,12 @@ from plmdb.scoring.hits import Hits
 from plmdb.storage.atomic import replacing
 from plmdb.writers.cells import join_cells, number_cells, text_cells
 from plmdb.writers.columns import Rows
-from plmdb.writers.files import refuse_other_kind
 
 
 def write_mmseqs(path: StrPath, kind: int, entries: Iterable[tuple[int, bytes]]) -> None:
     """Each file is replaced, never written through: it may be a link into another database."""
     if Path(f"{path}.0").exists() or glob.glob(f"{glob.escape(str(path))}.idx"):
         raise PlmdbError(f"{path}: MMseqs2 would read an older database's parts instead; run mmseqs rmdb on it")
-    refuse_other_kind(path, "an MMseqs2 sequence database" if kind == mmseqs.PROTEINS else "another MMseqs2 database")
     with ExitStack() as stack:  # unwinds in reverse, so .dbtype, which marks a finished step, appears last
         kind_path, *paths = (
             stack.enter_context(replacing(f"{path}{end}", follow=False)) for end in (".dbtype", ".index", "")
