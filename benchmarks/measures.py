@@ -91,6 +91,17 @@ def scope(ranking):
     return figures
 
 
+def reported_shares(ranking, cutoff):
+    """What the rows up to an E-value hold: of a query's family, of the rest of its superfamily, and of other folds."""
+    true, false, possible = _scope_truth(ranking)
+    kept, complete = ranking.evalue <= cutoff, possible.all(axis=0)
+    shares = {
+        level: (ranking.per_query(own & kept)[complete] / relatives[complete]).mean()
+        for level, own, relatives in zip(LEVELS[:2], true, possible, strict=False)
+    }
+    return {name: round(value, 4) for name, value in (shares | {"in_other_folds": false[kept].mean()}).items()}
+
+
 def false_evalues(ranking):
     folds = ranking.groups(merged_fold)
     return ranking.evalue[folds[ranking.query] != folds[ranking.target]]

@@ -19,7 +19,7 @@ def _table(path, columns):
     return pd.read_csv(path, sep="\t", names=columns.split(","), dtype={"query": str, "target": str})
 
 
-def _hits(work, name, query, target, columns="query,target,evalue", **options):
+def found_hits(work, name, query, target, columns="query,target,evalue", **options):
     return _table(work.search(name, query, target, format_output=columns, **options), columns)
 
 
@@ -52,19 +52,9 @@ def small_databases(work):
         false = []
         for part in np.array_split(np.random.default_rng(0).permutation(len(proteins)), 10):
             tenth = work.fasta("tenth", dict(proteins[i] for i in part))
-            hits = _hits(work, "tenth", tenth, tenth, evalue=1, num_iterations=rounds)
+            hits = found_hits(work, "tenth", tenth, tenth, evalue=1, num_iterations=rounds)
             false += hits.evalue[hits["query"].map(folds) != hits.target.map(folds)].tolist()
         yield {"iterations": rounds} | {cut: np.sum(np.array(false) <= cut) / len(proteins) for cut in CUTS}
-
-
-def decoy_queries(work):
-    """False hits per query for 500 shuffled and 500 low-complexity queries."""
-    rng, real = np.random.default_rng(7), list(read_proteins(SCOPE).values())
-    queries = {f"shuffled{i}": decoys.shuffled(rng, real[rng.integers(len(real))]) for i in range(500)}
-    queries |= {f"simple{i}": decoys.stretch(rng, 40, 300) for i in range(500)}
-    for target in (SCOPE, MULTIDOMAIN, _debian_sample(work)[1]):
-        hits = _hits(work, "decoys", work.fasta("decoys", queries), target, evalue=1)
-        yield {"target": target.name} | {cut: (hits.evalue <= cut).sum() / len(queries) for cut in CUTS}
 
 
 def cath(work):
@@ -115,7 +105,7 @@ def homstrad(work):
     ]
     columns = "query,target,qstart,tstart,qaln,taln"
     for scoring in ("codes", "blosum62"):
-        hits = _hits(work, "homstrad", *sides, columns, evalue=1e9, scoring=scoring)
+        hits = found_hits(work, "homstrad", *sides, columns, evalue=1e9, scoring=scoring)
         total = 0
         for hit in hits[hits["query"] == hits.target].itertuples():
             found = _aligned_pairs(hit.qaln, hit.taln, (hit.qstart - 1, hit.tstart - 1))
@@ -191,7 +181,7 @@ def close_homologs(work):
 def sure_hits_found(work, query, target, table, **options):
     sure = _table(table, "query,target,evalue").groupby("query").head(5).query("evalue < 1e-10")
     for max_seqs in (300, 20):
-        hits = _hits(
+        hits = found_hits(
             work, "close", query, target, "query,target,qseq,tseq", max_seqs=max_seqs, dialect="mmseqs", **options
         )
         identical = hits[hits.qseq == hits.tseq]["query"].nunique()
@@ -219,7 +209,7 @@ def all_close_homologs(work):
 def shortcuts(work):
     """The share of an exhaustive alignment's hits that the default search keeps."""
     for name, sides in (("scope", (SCOPE, SCOPE)), ("debian", _debian_sample(work)[:2])):
-        every, default = (_hits(work, "shortcuts", *sides, evalue=evalue) for evalue in (1e4, 0.01))
+        every, default = (found_hits(work, "shortcuts", *sides, evalue=evalue) for evalue in (1e4, 0.01))
         yield {"set": name, "exhaustive": (every.evalue < 0.01).sum(), "default": (default.evalue < 0.01).sum()}
 
 
@@ -259,7 +249,6 @@ if __name__ == "__main__":
             scope,
             float32,
             small_databases,
-            decoy_queries,
             cath,
             multidomain,
             with_pfam,

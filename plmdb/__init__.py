@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from plmdb.commands.version import version
     from plmdb.commands.view import view
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Database",
     "HitTable",

@@ -58,7 +58,7 @@ class SimilarityKeywords(TypedDict, total=False):
 
 class PrefilterKeywords(EmbeddingKeywords, SimilarityKeywords, total=False):
     candidates: CandidateSource
-    max_seqs: int
+    max_seqs: int | None
     sensitivity: float
     probes: int | None
 
@@ -71,13 +71,15 @@ class AlignKeywords(EmbeddingKeywords, total=False):
     scoring: ScoringName | None
     align_model: str | None
     mode: Mode
-    evalue: float
+    evalue: float | None
+    db_size: int | None
     coverage: float
     cov_mode: CoverageMode
     min_seq_id: float
     min_aln_len: int
     max_accept: int | None
     alt_ali: int
+    greedy_best_hits: bool
 
 
 class SearcherKeywords(PrefilterKeywords, PredictKeywords, AlignKeywords, total=False):

@@ -19,12 +19,26 @@ from plmdb.parallel import Workers
 DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
 FULL_SENSITIVITY = 7.5
+USUAL_NEIGHBOURS = 300
 DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstart,tend,evalue,bits"
 FORMAT_MODES = ("0", "2", "3", "4", "commented", "pairs", "a3m", "fasta", "best")
 _OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
-    *("similarity", "predtm", "prefscore", "fident", "nident", "ppos", "raw", "cigar", "taxid", "taxname", "empty"),
+    *(
+        "similarity",
+        "predtm",
+        "prefscore",
+        "prob",
+        "fident",
+        "nident",
+        "ppos",
+        "raw",
+        "cigar",
+        "taxid",
+        "taxname",
+        "empty",
+    ),
     *("gaps", "positive", "ppositive", "qcovhsp"),
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
@@ -120,9 +134,13 @@ class EmbeddingOptions(OptionGroup):
 @dataclass(frozen=True)
 class PrefilterOptions(OptionGroup):
     candidates: CandidateSource = "both"
-    max_seqs: int = _between(1, default=300)
+    max_seqs: int | None = _between(1, default=None)
     sensitivity: float = _between(1, FULL_SENSITIVITY, default=FULL_SENSITIVITY)
     probes: int | None = _between(0, default=None)
+
+    @property
+    def neighbours(self) -> int:
+        return self.max_seqs or USUAL_NEIGHBOURS
 
 
 @dataclass(frozen=True)
@@ -137,13 +155,15 @@ class AlignOptions(OptionGroup):
     scoring: ScoringName | None = None
     align_model: str | None = None
     mode: Mode = "local"
-    evalue: float = _between(0, default=0.01)
+    evalue: float | None = _between(0, default=None)
+    db_size: int | None = _between(1, 10**15, default=None)
     coverage: float = _between(0, 1, default=0.0)
     cov_mode: CoverageMode = 0
     min_seq_id: float = _between(0, 1, default=0.0)
     min_aln_len: int = _between(0, default=0)
     max_accept: int | None = _between(1, default=None)
     alt_ali: int = _between(0, 1000, default=0)
+    greedy_best_hits: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -73,7 +73,7 @@ def test_every_option_of_a_stage_is_read_by_the_command_that_offers_it(cli, smal
 
 
 def test_python_sees_the_keywords_and_refuses_others():
-    assert "max_seqs: int = 300" in pydoc.render_doc(plmdb.easy_search, renderer=pydoc.plaintext)
+    assert "alt_ali: int = 0" in pydoc.render_doc(plmdb.easy_search, renderer=pydoc.plaintext)
     with pytest.raises(TypeError, match="max_seq"):
         plmdb.Searcher("T", max_seq=3)
     declared = typing.get_type_hints(SearchKeywords)

@@ -19,7 +19,7 @@ from conftest import EXAMPLES, MODEL, program
 from benchmarks.common import read_proteins, write_proteins
 from plmdb.options import COLUMNS, DEFAULT_COLUMNS
 from plmdb.readers.identifiers import short_id
-from plmdb.searching import scorers
+from plmdb.searching import code_scorer
 from plmdb.training import decoys
 
 QUERY, TARGET = EXAMPLES / "query.fasta", EXAMPLES / "target.fasta"
@@ -226,7 +226,7 @@ def test_a_remote_domain_between_others_passes_the_cheap_look_and_keeps_its_ends
     query, target = before + myoglobin + proteins[15], b"".join([proteins[18], proteins[1], proteins[19]])
     # A small database takes no shortcut, and in a large one the pair is less significant.
     others = {f"x{i}": decoys.shuffled(rng, proteins[i % 30][:12]) for i in range(400)}
-    with mock.patch.object(scorers, "crop_scores", wraps=scorers.crop_scores) as looked:
+    with mock.patch.object(code_scorer, "crop_scores", wraps=code_scorer.crop_scores) as looked:
         rows = search(cli, {"q": query}, {"t": target} | others, "qstart,qend", "--model", "esm2-150m")
     assert looked.called
     np.testing.assert_allclose(np.array(rows, int), [[len(before), len(before + myoglobin)]], atol=25)

@@ -3,7 +3,16 @@
 import argparse
 from typing import Any, NamedTuple
 
-from plmdb.options import COLUMNS, DEFAULT_MODEL, DEFAULTS, FORMAT_MODES, PRESETS, TRAINING_STEPS, choices
+from plmdb.options import (
+    COLUMNS,
+    DEFAULT_MODEL,
+    DEFAULTS,
+    FORMAT_MODES,
+    PRESETS,
+    TRAINING_STEPS,
+    USUAL_NEIGHBOURS,
+    choices,
+)
 
 
 class Argument(NamedTuple):
@@ -94,7 +103,11 @@ PREFILTER = [
         help="nearest vectors plus shared clans; vectors alone; only a shared clan or family; every target",
     ),
     argument(
-        "--max-seqs", type=int, metavar="N", help="candidates for each query; shared clans add up to as many again"
+        "--max-seqs",
+        type=int,
+        metavar="N",
+        help=f"candidates for each query; shared clans add up to as many again "
+        f"[{USUAL_NEIGHBOURS}, and all that are surely homologs]",
     ),
     argument("-s", dest="sensitivity", type=float, metavar="1..7.5", help="lower is faster: it drops weak candidates"),
     argument(
@@ -120,7 +133,17 @@ ALIGN = [
         "for --scoring plmalign, prott5 with esm1b, or else --model]",
     ),
     argument("--mode", help="global aligns from end to end"),
-    argument("-e", "--evalue", dest="evalue", type=float, metavar="E", help="the largest E-value reported"),
+    argument(
+        "-e",
+        "--evalue",
+        dest="evalue",
+        type=float,
+        metavar="E",
+        help="the largest E-value reported [from 0.01 to 10, by the target's size]",
+    ),
+    argument(
+        "--db-size", type=int, metavar="N", help="count E-values as if the target had N proteins of its mean length"
+    ),
     argument("-c", dest="coverage", type=float, metavar="0..1", help="the least coverage"),
     argument(
         "--cov-mode", type=int, help="coverage of 0 both, 1 target, 2 query; lengths 3 t/q, 4 q/t, 5 shorter/longer"
@@ -130,6 +153,9 @@ ALIGN = [
     argument("--max-accept", type=int, metavar="N", help="report at most this many targets for each query"),
     argument(
         "--alt-ali", type=int, metavar="N", help="report up to N further alignments of a pair: repeats, swapped domains"
+    ),
+    argument(
+        "--greedy-best-hits", action="store_true", help="keep the best hits that cover different parts of the query"
     ),
 ]
 WORKFLOW = [
@@ -160,6 +186,9 @@ CALIBRATE = [
     argument("--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"),
     argument("--sample", type=float, metavar="SHARE", help="train on this share of the proteins [1]"),
     argument("--steps", type=_positive, metavar="N", help=f"training steps for the residue codes [{TRAINING_STEPS}]"),
+    argument(
+        "--statistics", action="store_true", help="fit only the statistics of a model that has a shipped calibration"
+    ),
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
     GPU,
 ]
@@ -176,7 +205,7 @@ ID_MODE = argument(
 )
 FILTERS = [
     argument("--extract-lines", type=_positive, metavar="N", help="keep each query's first N hits"),
-    argument("--filter-column", metavar="NAME", help="evalue, bits, raw, similarity, predtm or prefscore"),
+    argument("--filter-column", metavar="NAME", help="evalue, bits, prob, raw, similarity, predtm or prefscore"),
     argument("--comparison-operator", choices=["le", "ge", "e"], help="at most, at least, or equal"),
     argument("--comparison-value", type=float, metavar="X", help="what the column is compared with"),
 ]

@@ -73,6 +73,9 @@ def _without_mmseqs_flags(words: list[str]) -> list[str]:
     while rest:
         word = rest.popleft()
         flag, _, value = word.partition("=")
+        if word == "--greedy-best-hits" and rest and rest[0].lower() in SWITCH:  # MMseqs2's switches take a value
+            kept += [word] if rest.popleft().lower() in ON else []
+            continue
         if flag not in MMSEQS_HARMLESS and flag not in MMSEQS_ADVICE:
             kept.append(word)
             continue
@@ -100,7 +103,7 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
         word = next((word for word in unknown if word.startswith("-")), unknown[0])
         parser.error(f"{word} is not an argument of this command{did_you_mean(word, flags)}")
     if command.name.startswith("easy-"):
-        from plmdb.cli.easy_paths import with_tmp_apart  # --help need not load what opens files
+        from plmdb.cli.easy_paths import with_tmp_apart
 
         return command, with_tmp_apart(vars(given))
     return command, vars(given)

@@ -1,16 +1,39 @@
+import math
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+from plmdb.commands.createdb import createdb
+from plmdb.commands.embeddb import embeddb
+from plmdb.embedding.plan import Holdings
 from plmdb.encoders.networks import choose_device, load_network
 from plmdb.encoders.registry import find_model, identified
 from plmdb.errors import UsageError, require
 from plmdb.models import records
-from plmdb.options import DEFAULT_MODEL, TRAINING_STEPS, StrPath
+from plmdb.options import DEFAULT_MODEL, TRAINING_STEPS, Resources, SearchOptions, StrPath
 from plmdb.parallel import Workers
+from plmdb.searching.preparing import plan_search, prepare_search
 from plmdb.writers.files import write_bytes
 
 _DEPTHS = (3 / 6, 4 / 6, 5 / 6)  # the last layers serve the training task, and tell less about folds
+
+
+def _fit_statistics(data: Path, model: str, sample: float, folder: Path, resources: Resources) -> Any:
+    from plmdb.training.statistics import fit_statistics, labelled_proteins
+
+    proteins, fasta, database = (
+        labelled_proteins(data, sample),
+        folder / "labelled.fasta",
+        folder / f"labelled-{sample:g}",
+    )
+    fasta.write_bytes(b"".join(b">%d\n%s\n" % (row, protein.sequence) for row, protein in enumerate(proteins)))
+    createdb(fasta, database)
+    embeddb(database, model=model, representation="calibrated", gpu=resources.gpu, threads=resources.threads)
+    options, holdings = SearchOptions.of({"model": model, "evalue": math.inf}), Holdings.open(database)
+    with resources.workers().working() as workers:
+        queries, pipeline = prepare_search(plan_search(holdings, holdings, options, "search"), options, workers)
+        return fit_statistics(queries, pipeline.target, proteins, workers)
 
 
 def calibrate(
@@ -21,11 +44,12 @@ def calibrate(
     layers: Sequence[int] | None = None,
     sample: float = 1.0,
     steps: int = TRAINING_STEPS,
+    statistics: bool = False,
     cache: StrPath | None = None,
     gpu: bool | None = None,
     threads: int | None = None,
 ) -> None:
-    """Fit a calibration for `model` on the training files in the folder `data`."""
+    """Fit a calibration for `model` on the training files in the folder `data`, or only its `statistics`."""
     require("torch", "torch")
     require("scipy", "torch")
     from plmdb.training.fitting import fit_calibration
@@ -33,6 +57,18 @@ def calibrate(
 
     if not 0.02 <= sample <= 1:
         raise UsageError("--sample must lie between 0.02 and 1")
+    if statistics:
+        with (
+            write_bytes(output, "a calibration") as file,
+            tempfile.TemporaryDirectory(dir=Path(output).parent) as scratch,
+        ):
+            (folder := Path(cache or scratch)).mkdir(parents=True, exist_ok=True)
+            file.write(
+                records.to_bytes(
+                    _fit_statistics(Path(data), model, sample, folder, Resources(gpu=gpu, threads=threads))
+                )
+            )
+        return
     chosen = identified(find_model(model))
     network = load_network(chosen, choose_device(gpu))
     layers = sorted(set(layers or [max(1, round(share * network.depth)) for share in _DEPTHS]))

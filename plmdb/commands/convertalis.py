@@ -4,6 +4,7 @@ from plmdb.memory import Size
 from plmdb.options import StrPath
 from plmdb.parallel import Workers
 from plmdb.readers.mmseqs_results import open_result
+from plmdb.scoring.hits import RAGGED
 from plmdb.writers.columns import MissingColumnError
 from plmdb.writers.files import refuse_overwrite
 from plmdb.writers.table import Layout
@@ -25,7 +26,7 @@ def convertalis(
     queries, targets = Sequences.open(query), Sequences.open(target)
     hits = open_result(result, queries, targets)
     layout = Layout.of(format_output, format_mode, dialect, hits.column_names)
-    names = [name for name in hits.column_names if name != "steps" or layout.needs_backtraces]
+    names = [name for name in hits.column_names if name not in RAGGED or layout.needs_backtraces]
     refuse_overwrite(output, query, target, result)
     with Workers(threads, split_memory_limit).working() as workers, layout.writer(output, workers) as write:
         try:

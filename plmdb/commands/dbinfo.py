@@ -39,7 +39,7 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
             yield "model", f"{encoder.model.source} {encoder.model.revision}".strip()
             yield "precision", "imported" if manifest["imported"] else manifest["precision"]
             yield "calibration", encoder.calibration.provenance if encoder.is_calibrated else "none"
-            yield "residue codes", "yes" if "codes" in layer.arrays else "no"
+            yield "residue codes", "yes" if opened.has_codes else "no"
         case Index():
             yield "kind", opened.kind
 

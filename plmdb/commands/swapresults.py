@@ -11,7 +11,7 @@ from plmdb.db.sequences import Sequences
 from plmdb.memory import Size, threads_within
 from plmdb.options import StrPath
 from plmdb.readers.mmseqs_results import AnyResult, open_result
-from plmdb.scoring.hits import COLUMN_TYPES, HITS_PER_BATCH, Columns, Hits
+from plmdb.scoring.hits import COLUMN_TYPES, HITS_PER_BATCH, RAGGED, Columns, Hits
 from plmdb.storage.checked import spans
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.scratch import Spool, sorted_records
@@ -44,7 +44,8 @@ def _falling(scores: NDArray[Any]) -> NDArray[np.uint64]:
 def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: Path) -> Iterator[Hits]:
     """The hits and their order go through scratch files, so the result may be larger than memory."""
     spools = {name: Spool(COLUMN_TYPES[name], folder) for name in source.column_names}
-    step_starts, new_queries, order = (Spool(np.int64, folder) for _ in range(3))
+    new_queries, order = Spool(np.int64, folder), Spool(np.int64, folder)
+    ragged_starts = {name: Spool(np.int64, folder) for name in RAGGED if name in spools}
 
     def keys() -> Iterator[list[NDArray[Any]]]:
         for hits in source.batches(HITS_PER_BATCH):
@@ -62,8 +63,9 @@ def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: 
                 hits.queries,
                 spools["target"].rows + np.arange(len(rows)),
             ]
-            if "steps" in columns:
-                step_starts.append(spools["steps"].rows + columns["step_count"].cumsum() - columns["step_count"])
+            for name, spool in ragged_starts.items():
+                counts = columns[RAGGED[name].counts]
+                spool.append(spools[name].rows + counts.cumsum() - counts)
             for name, spool in spools.items():
                 spool.append(columns[name])
 
@@ -71,14 +73,15 @@ def _batches(source: AnyResult, queries: Sequences, targets: Sequences, folder: 
         new_queries.append(rows)
         order.append(places)
     stored = {name: spool.finish() for name, spool in spools.items()}
-    starts, rows, places = step_starts.finish(), new_queries.finish(), order.finish()
+    starts = {name: spool.finish() for name, spool in ragged_starts.items()}
+    rows, places = new_queries.finish(), order.finish()
     for part in chunks(range(len(targets))):
         offsets = rows.searchsorted(np.arange(part.start, part.stop + 1))
         for run in runs((np.diff(offsets) + 1).tolist(), HITS_PER_BATCH):
             sources = places[offsets[run.start] : offsets[run.stop]]
-            columns = {name: column[sources] for name, column in stored.items() if name != "steps"}
-            if "steps" in stored:
-                columns["steps"] = stored["steps"][spans(starts[sources], columns["step_count"])]
+            columns = {name: column[sources] for name, column in stored.items() if name not in RAGGED}
+            for name in starts:
+                columns[name] = stored[name][spans(starts[name][sources], columns[RAGGED[name].counts])]
             yield Hits(part.start + run.start, np.diff(offsets[run.start : run.stop + 1]), columns)
 
 

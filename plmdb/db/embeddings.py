@@ -160,8 +160,12 @@ class Embedding:
         return self.vectors.whole(rows) if self.encoder.is_calibrated else self.layer["means"][rows]
 
     @property
+    def has_codes(self) -> bool:
+        return "codes" in self.layer.arrays
+
+    @property
     def detail(self) -> Detail:
-        codes = "codes" in self.layer.arrays or not self.encoder.is_calibrated
+        codes = self.has_codes or not self.encoder.is_calibrated
         return Detail(self.layer.manifest.get("precision", "fast"), codes, "residue_states" in self.layer.arrays)
 
     def can_supply(self, encoder: Encoder, detail: Detail) -> bool:

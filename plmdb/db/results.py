@@ -11,7 +11,7 @@ from plmdb.batching import runs, sizes
 from plmdb.db.sequences import MAX_RESIDUES, Sequences
 from plmdb.errors import PlmdbError
 from plmdb.options import StrPath
-from plmdb.scoring.hits import ALIGNED_COLUMNS, COLUMN_TYPES, PAIR_COLUMNS, Hits, backtraces_fit
+from plmdb.scoring.hits import ALIGNED_COLUMNS, COLUMN_TYPES, PAIR_COLUMNS, RAGGED, Hits, backtraces_fit
 from plmdb.storage import rules
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
@@ -37,9 +37,8 @@ def check_result_path(path: StrPath) -> None:
 
 def append_hits(draft: Draft, hits: Hits) -> None:
     draft.append_ends("offsets", "target", hits.counts)
-    if "steps" in hits.columns:
-        step_offsets = np.r_[0, hits.columns["step_count"].cumsum()][np.r_[0, hits.counts.cumsum()]]
-        draft.append_ends("step_offsets", "steps", np.diff(step_offsets))
+    for name in filter(hits.columns.__contains__, RAGGED):
+        draft.append_ends(RAGGED[name].offsets, name, np.diff(hits.bounds(name)))
     for name, column in hits.columns.items():
         draft.append(name, column.astype(COLUMN_TYPES[name], copy=False))
 
@@ -74,10 +73,12 @@ class Result:
         layer, names = self.layer, set(self.column_names)
         hits = len(layer.expect("target", "<u4", rule=rules.within(0, len(self._target) - 1) if self._target else None))
         self.queries = len(layer.expect_offsets("offsets", len(self._query) if self._query else None, hits)) - 1
-        if names & {"steps", "step_count"}:
+        if "confidence" in names:
+            layer.expect_offsets("confidence_offsets", self.queries, len(layer.expect("confidence", "u1")))
+        if names & {"steps", "step_count", "confidence"}:
             layer.expect("step_count", "<i4", rule=rules.within(0, 2 * MAX_RESIDUES))
             layer.expect_offsets("step_offsets", self.queries, len(layer.expect("steps", "<u4")))
-        for name in names.union(ALIGNED_COLUMNS * bool(names - {*PAIR_COLUMNS})) - {"steps"}:
+        for name in names.union(ALIGNED_COLUMNS * bool(names - {*PAIR_COLUMNS})) - RAGGED.keys():
             layer.expect(name, COLUMN_TYPES[name], (hits,))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -93,9 +94,10 @@ class Result:
             raise PlmdbError(f"{path}: not a plmdb result; make one with plmdb prefilter, predict, align or search")
         return cls(open_layer(path, NAME), query, target)
 
-    def _check_backtraces(self, hits: Hits, step_offsets: NDArray[np.int64]) -> None:
-        counted = np.r_[0, hits.columns["step_count"].cumsum()][np.r_[0, hits.counts.cumsum()]]
-        is_sound = np.array_equal(counted, step_offsets - step_offsets[0])
+    def _check_backtraces(self, hits: Hits, bounds: dict[str, NDArray[np.int64]]) -> None:
+        is_sound = all(
+            np.array_equal(hits.bounds(name), bounds[name] - bounds[name][0]) for name in RAGGED.keys() & bounds
+        )
         if is_sound and self._query and self._target:
             lengths = self._query.lengths(hits.queries), self._target.lengths(hits.columns["target"])
             is_sound = backtraces_fit(hits.columns, *lengths)
@@ -109,13 +111,13 @@ class Result:
         rows = range(self.queries) if rows is None else rows
         for run in runs((count + 1 for count in sizes(self.layer["offsets"], rows)), hits_per_batch, rows.start):
             bounds = {
-                name: self.layer["step_offsets" if name == "steps" else "offsets"][run.start : run.stop + 1]
+                name: self.layer[RAGGED[name].offsets if name in RAGGED else "offsets"][run.start : run.stop + 1]
                 for name in wanted
             }
             columns = {name: self.layer[name][at[0] : at[-1]] for name, at in bounds.items()}
             hits = Hits(run.start, np.diff(bounds["target"]), columns)
             if "steps" in columns:
-                self._check_backtraces(hits, bounds["steps"])
+                self._check_backtraces(hits, bounds)
             yield hits
 
 

@@ -15,12 +15,12 @@ from plmdb.db.embeddings import Detail, Embedding
 from plmdb.db.sequences import Sequences
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.esm import layer_norm
-from plmdb.encoders.gpu import GpuError, fall_back
 from plmdb.encoders.networks import Network, choose_device, load_network
 from plmdb.encoders.pieces import PIECE_TOKENS
 from plmdb.encoders.registry import identified
 from plmdb.encoders.running import embed_each, estimate_seconds
 from plmdb.errors import PlmdbError
+from plmdb.gpu import GpuError, fall_back
 from plmdb.parallel import Workers
 from plmdb.progress import duration, progress
 

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from plmdb.batching import batched
 from plmdb.encoders.checkpoints import read_esm
 from plmdb.encoders.files import Model, is_t5, locate, weight_digests
-from plmdb.encoders.gpu import GpuError, fall_back, gpu_errors
 from plmdb.encoders.registry import same_model
 from plmdb.errors import PlmdbError, require
+from plmdb.gpu import GpuError, fall_back, gpu_errors
 from plmdb.options import Precision
 
 

@@ -110,3 +110,13 @@ def _dot4_swapped(total: Any, signed: Any, unsigned: Any) -> Any:
 product_int16 = _block_product(dot2)
 product_operand_columns = _block_product(dot4)
 product_operand_rows = _block_product(_dot4_swapped)
+
+
+@inline
+def product_with_row(words: Any, at: int, values: Any, row: int) -> Any:
+    """One row of int8 `values` times the LANES columns of `words`, [word, column], that begin at `at`."""
+    total = splat(0)
+    for word in range(len(words)):
+        operand = load_one(values, row * values.shape[1] + 4 * word) ^ _SIGN_BITS
+        total = dot4(total, operand, load(words, word * words.shape[1] + at))
+    return total

@@ -104,7 +104,7 @@ def _find(query: StripedQuery, rules: Rules, columns: Any, start: int, block: in
 
 
 @inline
-def _append(steps: Any, used: int, operation: int, count: int) -> int:
+def append_step(steps: Any, used: int, operation: int, count: int) -> int:
     if used and steps[used - 1] & 3 == operation:
         steps[used - 1] += count << 2
     elif count:
@@ -142,14 +142,14 @@ def _trace(
             start -= canvas.span
             _fill_span(query, rules, codes, letters, origin, length, start, canvas)
         if in_gap:
-            used = _append(steps, used, TARGET_ONLY, 1)
+            used = append_step(steps, used, TARGET_ONLY, 1)
             j -= 1
             in_gap = _cell(query, rules, columns, start, i, j) != value + rules.open
             value += rules.extend if in_gap else rules.open
             continue
         before = _cell(query, rules, columns, start, i - 1, j - 1)
         if before + _pair_score(query, codes, letters, i - 1, origin + j - 1) == value:
-            used = _append(steps, used, PAIR, 1)
+            used = append_step(steps, used, PAIR, 1)
             i, j, value = i - 1, j - 1, before
             continue
         in_gap = True  # along the target, unless a gap along the query explains the cell
@@ -158,15 +158,21 @@ def _trace(
             if opened > best:
                 break
             if _cell(query, rules, columns, start, i - skipped, j) == opened:
-                used = _append(steps, used, QUERY_ONLY, skipped)
+                used = append_step(steps, used, QUERY_ONLY, skipped)
                 i, value, in_gap = i - skipped, opened, False
                 break
     if not rules.local:
-        used = _append(steps, _append(steps, used, QUERY_ONLY, i), TARGET_ONLY, j)
+        used = append_step(steps, append_step(steps, used, QUERY_ONLY, i), TARGET_ONLY, j)
         i = j = 0
     for k in range(used // 2):
         steps[k], steps[used - 1 - k] = steps[used - 1 - k], steps[k]
     out[1], out[3], out[5] = i, j, used
+
+
+@helper
+def _lower_profile(query: StripedQuery, shift: int) -> None:
+    for at in range(0, query.profile.size if shift else 0, LANES):
+        store(query.profile, at, load(query.profile, at) - shift)
 
 
 @kernel
@@ -177,6 +183,7 @@ def trace_targets(
     letters: Any,
     starts: Any,
     lengths: Any,
+    shifts: Any,
     canvas: Canvas,
     steps: Any,
     out: Any,
@@ -184,10 +191,13 @@ def trace_targets(
     """Write the backtraces back to back in `steps`, and a row of `out` for each target:
 
     score, query start, query end, target start, target end, number of steps.
+    Every pair of residues with target k scores shifts[k] less.
     """
     used = 0
     for k in range(len(starts)):
+        _lower_profile(query, shifts[k])
         _trace(query, rules, codes, letters, starts[k], lengths[k], canvas, steps[used:], out[k])
+        _lower_profile(query, -shifts[k])
         used += out[k, 5]
 
 

@@ -29,7 +29,7 @@ _MMSEQS_SEQUENCE_TYPES = (0, 1, 2)  # proteins, nucleotides, profiles
 # The first that matches decides.
 _SIGNS: list[tuple[Kind, bytes]] = [
     ("text", rb"\A(Query= |# BLASTP-format |<!DOCTYPE html>)"),  # reports that quote headers
-    ("a calibration", rb'(?s)\A.{8}\{".*"heads\.'),
+    ("a calibration", rb'(?s)\A.{8}\{.*"(heads\.|homology_log_odds)'),
     ("an SS-predictor", rb'(?s)\A.{8}\{".*"output_bias"'),
     ("vectors", rb"\A(\x93NUMPY|\x89HDF)"),
     ("a model", rb'\A(HMMER\d|HHsearch|INFERNAL|[\s\S]{8}\{".*"data_offsets")'),

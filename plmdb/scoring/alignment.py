@@ -1,5 +1,6 @@
 """Align one query with many targets."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from scoring_matrices import ScoringMatrix
 
 from plmdb.kernels.dynamic import FORBIDDEN, Rules, StripedQuery, score_targets, stripe_query
+from plmdb.kernels.paths import ColumnScoring
 from plmdb.kernels.products import aligned_zeros
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, SPAN_CELLS, TARGET_ONLY, canvas, count_columns, trace_targets
 from plmdb.options import Mode
@@ -50,6 +52,21 @@ class Proteins(NamedTuple):
 
     def without_codes(self) -> "Proteins":
         return self._replace(residues=Residues.plain(self.residues.letters))
+
+
+class Paths(NamedTuple):
+    """Alignments of one query, as the kernels write them."""
+
+    rows: NDArray[np.int64]  # the first six columns of `Traces`
+    steps: NDArray[np.uint32]
+
+    @classmethod
+    def join(cls, parts: Sequence["Paths"]) -> "Paths":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, chosen: NDArray[Any]) -> "Paths":
+        counts = self.rows[:, -1]
+        return Paths(self.rows[chosen], self.steps[spans((counts.cumsum() - counts)[chosen], counts[chosen])])
 
 
 class Traces(NamedTuple):
@@ -106,8 +123,16 @@ class Scoring:
         table[0] = table[:, 0] = FORBIDDEN
         return table
 
-    def aligner(self, query: Residues, mode: Mode = "local") -> "Aligner":
-        profile = self._table.take(query.letters - MASKED, axis=1, mode="clip")
+    def profile(self, letters: NDArray[Any]) -> NDArray[np.int32]:
+        """What a pair scores besides the product, as [target letter - MASKED, query position]."""
+        return self._table.take(letters - MASKED, axis=1, mode="clip")
+
+    def by_column(self, query: Residues, profile: NDArray[np.int32] | None = None) -> ColumnScoring:
+        profile = self.profile(query.letters) if profile is None else profile
+        return ColumnScoring(frozen(query.codes), profile, self.gap_open, self.gap_extend)
+
+    def aligner(self, query: Residues, mode: Mode = "local", profile: NDArray[np.int32] | None = None) -> "Aligner":
+        profile = self.profile(query.letters) if profile is None else profile
         return Aligner(stripe_query(query.codes, profile, MASKED), self.rules(mode), query.letters)
 
 
@@ -138,14 +163,19 @@ class Aligner:
         return scores
 
     def paths(
-        self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any], span_cells: int = SPAN_CELLS
-    ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
-        """The first six columns of `Traces` as rows, and the backtraces."""
+        self,
+        targets: Residues,
+        starts: NDArray[Any],
+        lengths: NDArray[Any],
+        span_cells: int = SPAN_CELLS,
+        shifts: Any = 0,
+    ) -> Paths:
+        """Every pair of residues scores its target's value in `shifts` less."""
         *_, lengths = arguments = self._arguments(targets, starts, lengths)
-        rows = np.zeros((len(lengths), 6), np.int64)
+        rows, shifts = np.zeros((len(lengths), 6), np.int64), np.zeros_like(lengths) + shifts
         steps = np.empty(int((lengths + self.query.length).sum()), np.uint32)
-        trace_targets(*arguments, canvas(self.query, int(lengths.max(initial=1)), span_cells), steps, rows)
-        return rows, steps[: rows[:, -1].sum()].copy()
+        trace_targets(*arguments, shifts, canvas(self.query, int(lengths.max(initial=1)), span_cells), steps, rows)
+        return Paths(rows, steps[: rows[:, -1].sum()].copy())
 
     def traces(
         self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any], span_cells: int = SPAN_CELLS

@@ -1,20 +1,17 @@
 """The significance of BLOSUM62 scores."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.scoring.alignment import BLOSUM62, MASKED, Proteins, Residues, blosum62
+from plmdb.kernels.edges import log_areas
 
 # BLAST's constants for BLOSUM62 with gaps of 11 + n.
 _LAMBDA, _K, _ALPHA, _BETA = 0.267, 0.041, 1.9, -30
-_HANDICAP = math.log(1e6)  # so that a shared tag or signal peptide is not enough
-_SMALL_DATABASE = 500_000  # residues; nor may it become enough in a smaller database
-_CHANCE_MARGIN = 12  # about the top twentieth of chance scores
-_NEAR_IDENTICAL = 0.8
-_REVERSE_WEIGHT = 1.4
+_PEPTIDE_RESIDUES = 3  # fitted on reversed peptides
+_CHANCE_POINTS = 70  # above what chance reaches, the tail is as steep as BLAST has it
 
 
 def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, proteins: int) -> NDArray[np.float64]:
@@ -28,24 +25,23 @@ def karlin_altschul(scores: NDArray[Any], query_length: int, residues: int, prot
     return math.log(_K * space) - _LAMBDA * np.asarray(scores, np.float64)
 
 
-def close_homologs(
-    query: NDArray[np.uint8], targets: Proteins, residues: int, proteins: int, to_beat: Any
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Scores and cautious log E-values from the letters alone, for homologs that the model makes little of.
+class LetterChances(NamedTuple):
+    """Logarithms, for one target."""
 
-    Bias and short repeats survive reversal and homology does not, so a score shrinks
-    by more than that of the reversed query exceeds chance. Near copies are spared. Where the
-    result cannot be below `to_beat`, that check is skipped.
+    chances: NDArray[np.float64]
+    plain: NDArray[np.float64]  # as if the sequences had no ends, which is what a bit score tells
+
+
+def letter_log_chances(points: NDArray[Any], query_length: Any, target_length: float) -> LetterChances:
+    """BLAST+'s statistics, except for peptides, whose chance it overstates.
+
+    A peptide leaves chance little room for gaps, which steepens the tail.
     """
-    letters, starts, lengths = targets.without_codes()
-    scores = BLOSUM62.aligner(Residues.plain(query)).scores(letters, starts, lengths).astype(np.float64)
-    self_score = np.diagonal(blosum62()).take(query - MASKED, mode="clip").clip(1).sum()
-    near_copy = scores >= _NEAR_IDENTICAL * self_score * np.maximum(lengths / len(query), 1)
-    chance = np.log(_K * len(query) * np.maximum(lengths, 100)).clip(5) / _LAMBDA + _CHANCE_MARGIN
-    handicap = (_HANDICAP + max(math.log(_SMALL_DATABASE / residues), 0)) * ~near_copy
-    may_win = karlin_altschul(scores, len(query), residues, proteins) + handicap < to_beat
-    doubtful = np.flatnonzero((scores > chance) & ~near_copy & may_win)
-    if len(doubtful):
-        reverse = BLOSUM62.aligner(Residues.plain(query[::-1])).scores(letters, starts[doubtful], lengths[doubtful])
-        scores[doubtful] -= _REVERSE_WEIGHT * (reverse - chance[doubtful]).clip(0)
-    return scores, karlin_altschul(scores, len(query), residues, proteins) + handicap
+    lengths, areas = np.zeros_like(points) + query_length, np.empty(len(points))
+    log_areas(points, lengths, float(target_length), areas)
+    shorter, longer = np.minimum(lengths, target_length), np.maximum(lengths, target_length)
+    steepening = _ALPHA / (shorter + _PEPTIDE_RESIDUES) * longer / (shorter + longer)
+    whole, per_cell = np.log(lengths * target_length), math.log(_K) - _LAMBDA * points
+    return LetterChances(
+        per_cell + np.minimum(areas, whole - steepening * np.minimum(points, _CHANCE_POINTS)), per_cell + whole
+    )

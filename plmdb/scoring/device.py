@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from plmdb.gpu import gpu_errors
 from plmdb.scoring.alignment import MASKED, Residues, Scoring, blosum62
 from plmdb.scoring.neighbours import Neighbours, Vectors
 
@@ -31,6 +32,7 @@ class Device:
     def _moved(self, array: NDArray[Any]) -> torch.Tensor:
         return torch.tensor(array, device=self.name)
 
+    @gpu_errors()
     def product(self, first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
         return (self._moved(first) @ self._moved(second)).cpu().numpy()
 
@@ -41,6 +43,7 @@ class Device:
             scores = torch.segment_reduce(scores, "max", offsets=self._moved(side.offsets)).T.contiguous()
         return scores
 
+    @gpu_errors()
     def nearest(self, queries: Vectors, targets: Vectors, start: int, stop: int, count: int) -> list[Neighbours]:
         """As `neighbours.nearest`."""
         scores = torch.zeros((len(queries.offsets) - 1, 0), device=self.name)
@@ -82,6 +85,7 @@ class Device:
                 best = torch.maximum(best, ungapped.amax(dim=1))
         return best
 
+    @gpu_errors()
     def local_scores(
         self, scoring: Scoring, sides: tuple[Residues, Residues], starts: NDArray[Any], lengths: NDArray[Any]
     ) -> NDArray[np.int64]:

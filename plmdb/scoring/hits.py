@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,7 @@ COLUMN_TYPES = {
     "tm_score": np.float32,
     "evalue": np.float64,
     "bits": np.float32,
+    "probability": np.float32,
     "raw_score": np.float32,
     "query_start": np.int32,
     "query_end": np.int32,
@@ -28,7 +29,18 @@ COLUMN_TYPES = {
     "gap_opens": np.int32,
     "step_count": np.int32,
     "steps": np.uint32,  # the backtraces back to back: step_count values for each hit
+    "confidence": np.uint8,  # for each pair of residues, its chance out of 255
 }
+
+
+class Ragged(NamedTuple):
+    """Describes a column that has several values for each hit."""
+
+    counts: str  # the column that says how many
+    offsets: str  # the file of a result that divides it among the queries
+
+
+RAGGED = {"steps": Ragged("step_count", "step_offsets"), "confidence": Ragged("pairs", "confidence_offsets")}
 HITS_PER_BATCH = 2**15
 PAIR_COLUMNS = ("target", "prefilter_score", "similarity", "tm_score")
 _POSITIONS = ("query_start", "query_end", "target_start", "target_end")
@@ -37,10 +49,10 @@ ALIGNED_COLUMNS = ("target", "bits", "evalue", *_POSITIONS, "pairs", "identities
 
 def take(columns: Columns, rows: NDArray[Any] | slice) -> Columns:
     """The chosen hits, by index or by mask, with their backtraces."""
-    taken = {name: column[rows] for name, column in columns.items() if name != "steps"}
-    if "steps" in columns:
-        counts = columns["step_count"]
-        taken["steps"] = columns["steps"][spans((counts.cumsum() - counts)[rows], counts[rows])]
+    taken = {name: column[rows] for name, column in columns.items() if name not in RAGGED}
+    for name in filter(columns.__contains__, RAGGED):
+        counts = columns[RAGGED[name].counts]
+        taken[name] = columns[name][spans((counts.cumsum() - counts)[rows], counts[rows])]
     return taken
 
 
@@ -92,10 +104,13 @@ class Hits:
         counts = np.bincount(self.queries[keep] - self.first_query, minlength=len(self.counts))
         return Hits(self.first_query, counts, take(self.columns, keep))
 
+    def bounds(self, name: str) -> NDArray[np.int64]:
+        """Where each query's values begin in a column, and where the last one's end."""
+        hits = np.r_[0, self.counts.cumsum()]
+        return np.r_[0, self.columns[RAGGED[name].counts].cumsum()][hits] if name in RAGGED else hits
+
     def per_query(self) -> list[tuple[int, Columns]]:
-        bounds: dict[str, Any] = dict.fromkeys(self.columns, np.r_[0, self.counts.cumsum()])
-        if "steps" in bounds:
-            bounds["steps"] = np.r_[0, self.columns["step_count"].cumsum()][bounds["target"]]
+        bounds = {name: self.bounds(name).tolist() for name in self.columns}
         return [
             (query, {name: self.columns[name][at[i] : at[i + 1]] for name, at in bounds.items()})
             for i, query in enumerate(self.query_rows)

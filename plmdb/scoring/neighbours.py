@@ -20,6 +20,13 @@ class Neighbours(NamedTuple):
     def where(self, keep: NDArray[np.bool_]) -> "Neighbours":
         return Neighbours(self.rows[keep], self.scores[keep])
 
+    def first(self, count: int) -> "Neighbours":
+        return Neighbours(self.rows[:count], self.scores[:count])
+
+    def without(self, rows: NDArray[np.int64]) -> "Neighbours":
+        rows = np.sort(rows)
+        return self.where(rows.take(rows.searchsorted(self.rows), mode="clip") != self.rows) if len(rows) else self
+
 
 NO_NEIGHBOURS = Neighbours(np.zeros(0, np.int64), np.zeros(0, np.float32))
 

@@ -37,4 +37,4 @@ class Combiner:
         known, verdict = candidates["evalue"], self.aligner.scorer.verdict(query, target, candidates["target"])
         log_evalues = np.where(np.isnan(known), verdict.log_evalues, np.log(known.clip(1e-308)))
         order = np.arange(len(known)) if self.options.combine == "append" else None
-        return self.aligner.report(query, target, candidates, verdict._replace(log_evalues=log_evalues), order)
+        return self.aligner.report(query, target, candidates, verdict, log_evalues, order)

@@ -19,8 +19,16 @@ if TYPE_CHECKING:
     from plmdb.scoring.device import Device
 
 VECTORS_PER_BATCH = 256
+_REGION = 130  # residues
 _MEANS_PER_BLOCK = 2048
 _LARGEST_BLOCK = 2**17  # proteins: about a second, so that little work is in flight when a search is killed
+
+
+def _regions(vectors: Vectors, length: int) -> Vectors:
+    """A protein's vectors as if each run of windows were a protein. The first also has the whole protein's vector."""
+    windows = len(vectors.values) - 1
+    count = max(min(round(length / _REGION), windows), 1)
+    return vectors._replace(offsets=np.array([0, *(1 + windows * i // count for i in range(1, count + 1))]))
 
 
 class Schedule(NamedTuple):
@@ -58,17 +66,28 @@ class ByWindows:
         batches = batched(every, lambda query: max(len(self._vectors(query).values), least_cost), batch_size)
         return Schedule(batches, list(chunks(range(len(self._target)), block_size)))
 
-    def nearest(self, queries: Sequence[Query], block: range, count: int) -> list[Neighbours]:
-        vectors, targets = list(map(self._vectors, queries)), self._target.vectors
+    def nearest(self, queries: Sequence[Query], block: range, count: int) -> list[list[Neighbours]]:
+        """For each query, the neighbours of each of its regions."""
+        regions, targets = (
+            [_regions(self._vectors(query), len(query.letters)) for query in queries],
+            self._target.vectors,
+        )
         if index := self._target.index:
-            return [nearest_in_lists(index, query, targets, count, self._probes) for query in vectors]
+            return [
+                [
+                    nearest_in_lists(index, query.part(i, i + 1), targets, count, self._probes)
+                    for i in range(len(query.offsets) - 1)
+                ]
+                for query in regions
+            ]
         scan = self._device.nearest if self._device else nearest
-        return scan(Vectors.join(vectors), targets, block.start, block.stop, count)
+        found = iter(scan(Vectors.join(regions), targets, block.start, block.stop, count))
+        return [list(itertools.islice(found, len(query.offsets) - 1)) for query in regions]
 
     def nearest_of_one(self, query: Query, count: int) -> Neighbours:
         """In the whole target, on the calling thread."""
         blocks = self.schedule([query], range(1), 1, 1).blocks
-        return best_of([self.nearest([query], block, count)[0] for block in blocks], count)
+        return best_of([region for block in blocks for region in self.nearest([query], block, count)[0]], count)
 
     def scores(self, query: Query, rows: NDArray[np.int64]) -> Floats:
         return self._target.vector_scores(self._vectors(query), rows)[:, 1]
@@ -89,16 +108,17 @@ class ByWholeProteins:
         block_size = len(self._target) if self._target.index else _MEANS_PER_BLOCK
         return Schedule(batches, list(chunks(range(len(self._target)), block_size)))
 
-    def nearest(self, queries: Sequence[Query], block: range, count: int) -> list[Neighbours]:
+    def nearest(self, queries: Sequence[Query], block: range, count: int) -> list[list[Neighbours]]:
+        """Each query is one region."""
         if index := self._target.index:
             found = nearest_in_graph(index, np.stack([query.whole for query in queries]), count, self._probes)
             pairs = zip(queries, found, strict=True)
-            return [best_of([Neighbours(rows, self.scores(query, rows))], count) for query, rows in pairs]
+            return [[best_of([Neighbours(rows, self.scores(query, rows))], count)] for query, rows in pairs]
         rows, beaten = np.array(block), max(len(block) - count, 0)
         similarities = self._comparer.block(queries, rows)["similarity"]
         floors = np.partition(similarities, beaten, axis=1)[:, beaten]
         return [
-            best_of([Neighbours(rows, scores).where(scores >= floor)], count)
+            [best_of([Neighbours(rows, scores).where(scores >= floor)], count)]
             for scores, floor in zip(similarities, floors, strict=True)
         ]
 

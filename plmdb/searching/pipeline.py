@@ -1,7 +1,8 @@
 """The steps of a search, joined so that they stream into each other."""
 
+import math
 from collections.abc import Iterator, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,15 +18,17 @@ from plmdb.progress import progress
 from plmdb.readers.mmseqs_results import AnyResult
 from plmdb.scoring.hits import HITS_PER_BATCH, PAIR_COLUMNS, Hits
 from plmdb.searching.align import QueryAligner, scored_on_device
+from plmdb.searching.code_scorer import CodeScorer
 from plmdb.searching.combine import Combiner
+from plmdb.searching.full_lists import FullLists
 from plmdb.searching.iterate import CONFIDENT, IteratedAligner
 from plmdb.searching.nearness import ByWholeProteins, ByWindows
 from plmdb.searching.plmalign import plmalign_hits
 from plmdb.searching.predict import Comparer, predict_hits
-from plmdb.searching.prefilter import Prefilter
+from plmdb.searching.prefilter import Prefilter, Rank, most_candidates
 from plmdb.searching.query import Batches, Queries, as_hits
-from plmdb.searching.scorers import BlosumScorer, CodeScorer
-from plmdb.searching.target import Target
+from plmdb.searching.scorers import BlosumScorer
+from plmdb.searching.target import DatabaseSize, Target
 from plmdb.searching.tasks import Work, each_query, each_query_with_codes
 
 if TYPE_CHECKING:
@@ -33,6 +36,12 @@ if TYPE_CHECKING:
 
 PREDICTED_SCORES = frozenset({"similarity", "tm_score"})
 _USUAL_CANVAS_BYTES = 2**26
+_USUAL_CHANCE = 3.5e-6
+
+
+def usual_evalue(size: DatabaseSize) -> float:
+    """The same chance for each pair, so that a larger target loses no homologs. To two digits."""
+    return float(f"{min(max(_USUAL_CHANCE * size.proteins, 0.01), 10):.2g}")
 
 
 def is_by_windows(encoder: Encoder, options: PredictOptions) -> bool:
@@ -72,13 +81,29 @@ class Pipeline:
         device = self._device()
         return Comparer(self.target, self.options.predict, device.product if device else np.matmul)
 
-    def _code_scorer(self, evalue: float) -> CodeScorer:
-        encoder = self.cache.embedder.encoder if self.cache else self.target.encoder
-        return CodeScorer(encoder.space, encoder.calibration.significance, self.target.size, evalue)
+    @property
+    def evalue(self) -> float:
+        """The largest that is reported."""
+        given = self.options.align.evalue
+        return usual_evalue(self.target.size) if given is None else given
 
-    def _aligner(self) -> QueryAligner:
-        options = self.options.align
-        return QueryAligner(self._code_scorer(options.evalue) if self.scoring == "codes" else BlosumScorer(), options)
+    def _code_scorer(self, queries: Queries, evalue: float) -> CodeScorer:
+        assert queries.coded
+        encoder = self.cache.embedder.encoder if self.cache else self.target.encoder
+        return CodeScorer(queries.coded.encoder, encoder, self.target.size, evalue)
+
+    def _aligner(self, queries: Queries) -> QueryAligner:
+        scorer = self._code_scorer(queries, self.evalue) if self.scoring == "codes" else BlosumScorer()
+        return QueryAligner(scorer, self.options.align, self.evalue)
+
+    def _rank(self, queries: Queries) -> Rank | None:
+        """By the codes of the prefilter's own layers, so that a `prefilter` alone chooses as a `search` does."""
+        target, embedding = self.target, queries.embedding
+        if not (embedding and target.embedding and embedding.has_codes and target.embedding.has_codes):
+            return None
+        coded = replace(queries, coded=embedding)
+        scorer = CodeScorer(embedding.encoder, target.encoder, target.size, math.inf)
+        return lambda query, rows: scorer.verdict(coded[query.row], target, rows).log_evalues
 
     def _prefiltered(self, queries: Queries, rows: range, workers: Workers) -> Batches:
         options, device = self.options.prefilter, self._device()
@@ -87,7 +112,9 @@ class Pipeline:
             measure = ByWindows(self.target, options.probes, device)
         else:
             measure = ByWholeProteins(self.target, options.probes, self._comparer())
-        return Prefilter(self.target, options, measure).run(queries, rows, workers, on_gpu=bool(device))
+        return Prefilter(self.target, options, measure, self._rank(queries)).run(
+            queries, rows, workers, on_gpu=bool(device)
+        )
 
     def _predicted(self, batches: Batches, workers: Workers) -> Batches:
         return predict_hits(batches, self.target, self._comparer(), self.options.predict.min_similarity, workers)
@@ -102,21 +129,23 @@ class Pipeline:
         if self.scoring == "plmalign":
             assert self.cache
             return plmalign_hits(batches, queries.sequences, self.target, self.cache, self.options.align, workers)
-        aligner = self._aligner()
+        aligner = self._aligner(queries)
         if not self.cache and (device := self._device()):
             batches = (scored_on_device(batch, self.target, aligner.scorer, device) for batch in batches)
         return self._with_alignments(aligner, queries, batches, workers)
 
     def _iterated(self, queries: Queries, batches: Batches, workers: Workers) -> Batches:
         options = self.options
-        scorer = self._code_scorer(max(options.align.evalue, CONFIDENT))
-        aligner = IteratedAligner(scorer, options.workflow.num_iterations, options.align, options.prefilter)
+        scorer = self._code_scorer(queries, max(self.evalue, CONFIDENT))
+        aligner = IteratedAligner(
+            scorer, options.workflow.num_iterations, options.align, self.evalue, options.prefilter
+        )
         return self._with_alignments(aligner, queries, batches, workers)
 
     def _combined(self, path: StrPath, queries: Queries, batches: Batches, workers: Workers) -> Batches:
         table = MmseqsHits(path, queries.sequences, self.target.sequences, self.is_backwards)
         combiner = Combiner(
-            table, self._comparer(), self._aligner(), self.options.workflow, self.options.prefilter.max_seqs
+            table, self._comparer(), self._aligner(queries), self.options.workflow, self.options.prefilter.neighbours
         )
         candidates = each_query(combiner.candidates, batches, self.target, workers)
         return self._with_alignments(combiner.align, queries, candidates, workers)
@@ -143,6 +172,10 @@ class Pipeline:
         """`scores` names the optional columns that will be looked at."""
         workflow, filters = self.options.workflow, self.options.predict.min_similarity is not None
         batches, needs_prediction = self._prefiltered(queries, rows, workers), bool(scores & PREDICTED_SCORES)
+        full_lists = FullLists(
+            queries.sequences, most_candidates(self.options.prefilter, self.target), len(self.target)
+        )
+        batches = full_lists.noting_candidates(batches)
         if filters:
             batches, needs_prediction = self._predicted(batches, workers), False
         if workflow.mmseqs_hits:
@@ -151,6 +184,7 @@ class Pipeline:
             batches, needs_prediction = self._iterated(queries, batches, workers), needs_prediction or filters
         else:
             batches = self._aligned(queries, batches, workers)
+        batches = full_lists.noting_hits(batches)
         if needs_prediction:  # alignment does not use it, so only the hits that it reports get one
             batches = self._predicted(batches, workers)
         return _with_progress("Searching", len(rows), batches)

@@ -1,5 +1,6 @@
 """From two databases to a pipeline: plan, refuse what could only fail after hours, and then embed."""
 
+import logging
 import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -13,12 +14,14 @@ from plmdb.embedding.proteins import Embedder
 from plmdb.embedding.run import Embeddings, run_plan
 from plmdb.encoders.encoder import Encoder
 from plmdb.errors import PlmdbError, UsageError
-from plmdb.options import PrefilterOptions, SearchOptions
+from plmdb.options import PrefilterOptions, ScoringName, SearchOptions
 from plmdb.parallel import Workers
 from plmdb.searching.pipeline import Pipeline, is_by_windows
 from plmdb.searching.predict import find_predictor, missing_predictor
 from plmdb.searching.query import Queries
 from plmdb.searching.target import DatabaseSize, Target
+
+log = logging.getLogger(__name__)
 
 
 def _check_options(options: SearchOptions) -> None:
@@ -28,13 +31,17 @@ def _check_options(options: SearchOptions) -> None:
         raise UsageError("--mmseqs-hits goes with neither --scoring plmalign nor --num-iterations")
 
 
-def check_scores(encoder: Encoder, options: SearchOptions, scores: Collection[str]) -> None:
+def check_scores(
+    encoder: Encoder, scoring: ScoringName | None, options: SearchOptions, scores: Collection[str]
+) -> None:
     """Refuse optional columns that this search will not give."""
     if "prefilter_score" in scores and (options.workflow.mmseqs_hits or not is_by_windows(encoder, options.predict)):
         raise UsageError(
             "--format-output prefscore needs a calibrated embedding, and neither --similarity nor --mmseqs-hits; "
             "use the column similarity"
         )
+    if "probability" in scores and scoring != "codes":
+        raise UsageError("--format-output prob needs a calibrated embedding and --scoring codes")
     if "tm_score" in scores and not find_predictor(encoder, options.predict):
         raise missing_predictor(encoder.model)
 
@@ -55,7 +62,7 @@ def plan_search(
     if plan.target and purpose != "align":
         if options.predict.similarity or options.predict.predictor:
             find_predictor(plan.target.encoder, options.predict)
-        check_scores(plan.target.encoder, options, scores)
+        check_scores(plan.target.encoder, plan.scoring, options, scores)
     if options.workflow.num_iterations > 1 and plan.scoring != "codes":
         raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
     return plan
@@ -92,9 +99,13 @@ def _pipeline(plan: EmbeddingPlan, embeddings: Embeddings, options: SearchOption
         if embedding:
             embedding.layer.touch()
     index = _usable_index(embedding, options) if embedding and prefilters else None
-    size = DatabaseSize(len(sequences.residues), len(sequences))
+    proteins = options.align.db_size or len(sequences)
+    size = DatabaseSize(len(sequences.residues) * proteins // len(sequences), proteins)
     target = Target(sequences, size, embedding, _domains(sequences, options.prefilter), index)
-    return Pipeline(target, options, plan.scoring, embeddings.cache)
+    pipeline = Pipeline(target, options, plan.scoring, embeddings.cache)
+    if options.align.evalue is None and plan.scoring in ("codes", "blosum62"):
+        log.info("Reporting hits up to E = %g, the default for %s proteins", pipeline.evalue, f"{proteins:,}")
+    return pipeline
 
 
 def prepare_target(plan: EmbeddingPlan, options: SearchOptions, workers: Workers) -> Pipeline:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from plmdb.models.heads import Floats
 from plmdb.models.significance import Traits
 from plmdb.scoring.alignment import Residues
 from plmdb.scoring.hits import Columns, Hits
+from plmdb.scoring.letters import LetterProfile
 from plmdb.scoring.neighbours import Vectors
 
 
@@ -36,6 +38,10 @@ class Query:
     vectors: Vectors | None = None  # for the prefilter; from the same encoder as `coded`, or from a cheaper one
     mean: Floats | None = None  # in place of `vectors`, from an encoder without a calibration
     coded: CodedProtein | None = None
+
+    @cached_property
+    def profile(self) -> LetterProfile:
+        return LetterProfile.of(self.letters)
 
     @property
     def whole(self) -> Floats:

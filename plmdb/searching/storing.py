@@ -90,6 +90,8 @@ def store(
     options, resources = pipeline.options.that_decide_the_hits(), pipeline.options.resources
     options |= {name: file_digest(options[name]) for name in FILE_OPTIONS if options[name]}
     inputs = queries.fingerprints(), pipeline.target.fingerprints(), source and source.fingerprint
+    if pipeline.scoring:
+        options["evalue"] = pipeline.evalue
     identity = fingerprint(step, __version__, options, *inputs)
     facts = results.describe_sides(queries.sequences, pipeline.target.sequences)
     facts |= {"step": step, "options": options, "scoring": pipeline.scoring or (source.scoring if source else "")}

@@ -21,30 +21,18 @@ def _membership(labels: Sequence[frozenset[str]]) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(columns), bool), columns, offsets), (len(labels), len(numbers)))
 
 
-class Corpus:
-    def __init__(self, sources: Sequence[Sequence[Protein]], layers: Sequence[int], cache: StateCache) -> None:
-        self._states = [cache.states([protein.sequence for protein in source], layers) for source in sources]
-        self._source = np.repeat(np.arange(len(sources)), list(map(len, sources)))
-        self.proteins = [protein for source in sources for protein in source]
-        self.lengths = np.array([len(protein.sequence) for protein in self.proteins])
-        self.offsets = np.r_[0, self.lengths.cumsum()]
-        self.letters = np.frombuffer(b"".join(protein.sequence for protein in self.proteins), np.uint8)
-        self.kinds = np.array([protein.kind for protein in self.proteins])
-        self.halves = np.array([protein.half for protein in self.proteins])
+class Relations:
+    def __init__(self, proteins: Sequence[Protein]) -> None:
+        self.proteins = proteins
+        self.kinds = np.array([protein.kind for protein in proteins])
+        self.halves = np.array([protein.half for protein in proteins])
         self._members = {
-            level: _membership([getattr(protein, level) for protein in self.proteins])
+            level: _membership([getattr(protein, level) for protein in proteins])
             for level in ("families", "superfamilies", "folds")
         }
 
     def __len__(self) -> int:
         return len(self.proteins)
-
-    def states(self, row: int, layers: slice = slice(None)) -> NDArray[np.float32]:
-        """[residue, layer, feature]"""
-        source = self._source[row]
-        start = self.offsets[row] - self.offsets[self._source.searchsorted(source)]
-        halves = np.stack([layer[start : start + self.lengths[row]] for layer in self._states[source][layers]], axis=1)
-        return torch.from_numpy(halves).float().numpy()  # numpy's own conversion is ten times slower
 
     def share(self, level: str, rows: Rows, columns: Rows) -> NDArray[np.bool_]:
         return (self._members[level][rows] @ self._members[level][columns].T).toarray()
@@ -53,6 +41,23 @@ class Corpus:
         first, second = self.kinds[rows][:, None], self.kinds[columns]
         comparable = ((first == "full-length") == (second == "full-length")) | (first == "decoy") | (second == "decoy")
         return comparable & ~self.share("folds", rows, columns) & (rows[:, None] != columns)
+
+
+class Corpus(Relations):
+    def __init__(self, sources: Sequence[Sequence[Protein]], layers: Sequence[int], cache: StateCache) -> None:
+        self._states = [cache.states([protein.sequence for protein in source], layers) for source in sources]
+        self._source = np.repeat(np.arange(len(sources)), list(map(len, sources)))
+        super().__init__([protein for source in sources for protein in source])
+        self.lengths = np.array([len(protein.sequence) for protein in self.proteins])
+        self.offsets = np.r_[0, self.lengths.cumsum()]
+        self.letters = np.frombuffer(b"".join(protein.sequence for protein in self.proteins), np.uint8)
+
+    def states(self, row: int, layers: slice = slice(None)) -> NDArray[np.float32]:
+        """[residue, layer, feature]"""
+        source = self._source[row]
+        start = self.offsets[row] - self.offsets[self._source.searchsorted(source)]
+        halves = np.stack([layer[start : start + self.lengths[row]] for layer in self._states[source][layers]], axis=1)
+        return torch.from_numpy(halves).float().numpy()  # numpy's own conversion is ten times slower
 
 
 def principal_axes(centred: NDArray[Any], count: int) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -143,6 +143,16 @@ def made_proteins(domains: Sequence[Protein], rng: Generator) -> list[Protein]:
     return made
 
 
+def peptides(domains: Sequence[Protein], rng: Generator) -> list[Protein]:
+    """Pieces of 8 to 30 residues."""
+    pieces = []
+    for domain in (domains[i] for i in rng.integers(len(domains), size=len(domains) // 6)):
+        length = int(rng.integers(8, 31))
+        start = rng.integers(max(len(domain.sequence) - length, 1))
+        pieces.append(replace(domain, kind="made", sequence=domain.sequence[start : start + length]))
+    return pieces
+
+
 def training_proteins(data: Path, share: float) -> list[list[Protein]]:
     """The three sources, each a sample of about `share` of the whole."""
     domains = scope_domains(data, share, np.random.default_rng(0))

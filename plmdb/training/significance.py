@@ -106,13 +106,18 @@ def _fit_pair_model(pairs: Pairs, true: NDArray[np.float64], false: NDArray[np.f
     return PairModel(*(t.detach().numpy() for t in (hidden.weight.T, hidden.bias, output.weight.T, output.bias)))
 
 
-def fit_tail(scores: NDArray[np.float64], stands_for: NDArray[np.float64]) -> Tail:
+def fit_tail(
+    scores: NDArray[np.float64],
+    stands_for: NDArray[np.float64],
+    fewest: int = _FEWEST_IN_TAIL,
+    steepest: float = -np.inf,
+) -> Tail:
     order = np.argsort(-scores)
     falling, counts = scores[order], stands_for[order].cumsum()
-    knots = np.geomspace(counts[-1], min(_FEWEST_IN_TAIL, counts[-1] / 100), 25)
+    knots = np.geomspace(counts[-1], min(fewest, counts[-1] / 100), 25)
     at_knots, log_shares = np.interp(knots, counts, falling), np.log(knots / counts[-1])
     last = knots <= 100 * knots[-1]
-    return Tail(at_knots, log_shares, float(np.polyfit(at_knots[last], log_shares[last], 1)[0]))
+    return Tail(at_knots, log_shares, max(float(np.polyfit(at_knots[last], log_shares[last], 1)[0]), steepest))
 
 
 def _fit_floor(log_shares: NDArray[np.float64], vector_scores: Floats, true: NDArray[np.float64]) -> VectorFloor:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
-from plmdb.kernels.traceback import QUERY_ONLY, TARGET_ONLY
+from plmdb.kernels.traceback import PAIR, QUERY_ONLY, TARGET_ONLY
 from plmdb.readers.identifiers import short_id
 from plmdb.readers.text import to_bytes, to_text
 from plmdb.scoring.alignment import MASKED, blosum62
@@ -21,10 +21,17 @@ from plmdb.writers.cells import Cells, number_cells, stored_cells, text_cells
 
 _GAP = ord("-")
 _TAXON = {"taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"), "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified")}
-SCORES = {"similarity": "similarity", "predtm": "tm_score", "prefscore": "prefilter_score", "raw": "raw_score"}
+SCORES = {
+    "similarity": "similarity",
+    "predtm": "tm_score",
+    "prefscore": "prefilter_score",
+    "raw": "raw_score",
+    "prob": "probability",
+}
 _MADE_BY = {
     "prefilter_score": "prefilter",
     "similarity": "predict",
+    "probability": "align, with --scoring codes,",
     "tm_score": "predict, with a model that has an SS-predictor,",
 }
 
@@ -73,6 +80,15 @@ class Rows:
         used = spans(sequences.offsets[rows] + self[f"{side}_start"], self._span(side))
         text[operations != (TARGET_ONLY if letter == "q" else QUERY_ONLY)] = sequences.residues[used]
         return stored_cells(text, np.r_[0, self._length.cumsum()], np.arange(len(rows)))
+
+    def _confidence(self) -> Cells:
+        """For each column, the tenths of its chance, with * from 0.95 on. Empty if the scoring gave none."""
+        if "confidence" not in self.hits.columns:
+            return text_cells([b""] * len(self["target"]))
+        is_pair = np.repeat(self["steps"] & 3, self["steps"] >> 2) == PAIR
+        text = np.full(len(is_pair), ord(" "), np.uint8)
+        text[is_pair] = np.frombuffer(b"0123456789*", np.uint8)[np.rint(self["confidence"] / 25.5).astype(int)]
+        return stored_cells(text, np.r_[0, self._length.cumsum()], np.arange(len(self._length)))
 
     def _positives(self) -> NDArray[np.int64]:
         query, target = self._aligned("q"), self._aligned("t")
@@ -160,6 +176,8 @@ class Rows:
                 return text_cells(
                     b"".join(b"%d%c" % (s >> 2, b"MID"[s & 3]) for s in steps.tolist()) for steps in self._backtraces()
                 )
+            case "confidence":
+                return self._confidence()
             case "taxid" | "taxname":
                 return self._taxon(name)
             case "empty":

@@ -26,7 +26,7 @@ def html_report(batches: Iterable[Rows]) -> Iterator[bytes]:
     for rows in batches:
         query_domains, target_domains = find(rows.query), find(rows.target)
         targets = iter(rows.hits.columns["target"].tolist())
-        for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln")):
+        for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln", "confidence")):
             entry = {
                 "header": rows.query.header(query).decode(errors="replace"),
                 "length": len(rows.query[query]),

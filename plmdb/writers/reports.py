@@ -64,7 +64,7 @@ def commented_table(batches: Iterable[Rows], columns: Sequence[str]) -> Iterator
 
 
 def pair_text(hit: dict[str, bytes]) -> bytes:
-    """Blocks of query, matches and target, from qaln, taln, qstart and tstart."""
+    """Blocks of query, matches, target and confidence, from qaln, taln, qstart, tstart and confidence."""
     table, lines = blosum62(), []
     matches = bytes(
         q if q == t else ord("+" if _GAP not in (q, t) and table[q - MASKED, t - MASKED] > 0 else " ")
@@ -77,12 +77,15 @@ def pair_text(hit: dict[str, bytes]) -> bytes:
             part = hit[f"{side}aln"][start : start + _WIDTH]
             first, done[side] = done[side] + 1, done[side] + len(part) - part.count(b"-")
             block.append(b"%-6s %6d  %s  %d" % (label, first, part, done[side]))
-        lines += [block[0], b" " * 15 + matches[start : start + _WIDTH], block[1], b""]
+        lines += [block[0], b" " * 15 + matches[start : start + _WIDTH], block[1]]
+        if hit["confidence"]:
+            lines.append(b"%-15s%s" % (b"Confidence", hit["confidence"][start : start + _WIDTH]))
+        lines.append(b"")
     return b"\n".join(lines)
 
 
 def aligned_pairs(batches: Iterable[Rows]) -> Iterator[bytes]:
-    names = ("theader", "evalue", "bits", "pident", "qaln", "taln", "qstart", "tstart")
+    names = ("theader", "evalue", "bits", "pident", "qaln", "taln", "qstart", "tstart", "confidence")
     for rows, query, hits in per_query(batches, names):
         yield b"Query= %s\n\n" % rows.query.header(query)
         if not hits:

@@ -1,0 +1,109 @@
+"""One query against given proteins: the evidence of the letters and of the codes, and the alignments to show."""
+
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plmdb.kernels.paths import Trimming
+from plmdb.kernels.posterior import Decoding
+from plmdb.models.heads import CODE_NORM
+from plmdb.models.statistics import LogChances, path_evidence
+from plmdb.options import Mode
+from plmdb.scoring import letters
+from plmdb.scoring.alignment import BLOSUM62, Aligner, Paths, Proteins, Residues, Scoring, Traces, with_counts
+from plmdb.scoring.decoding import Decoded, contrasted, decoded, path_scores, trimmed
+from plmdb.scoring.letters import LetterProfile
+
+UNIT = CODE_NORM**2  # a perfect match of two codes
+# The path is found on contrasted codes. Chance lengthens it, and more so in a larger matrix.
+_PATH_SHIFT, _PATH_SHIFT_GROWTH, _DOMAIN = 0.06, 0.08, 150
+# It is then trimmed on the plain codes, with more weight on the letters and on long gaps.
+_TRIM_SCORING = Scoring(round(0.07 * UNIT), 0, round(0.55 * UNIT), round(0.08 * UNIT))
+_CODE_TRIMMING = Trimming(least=round(0.25 * UNIT), share=0.55, window=50, cut=9 * UNIT, drop=20 * UNIT)
+_ANCHORED_SCORING = replace(_TRIM_SCORING, blosum_weight=round(0.3 * UNIT))
+_ANCHORED_TRIMMING = _CODE_TRIMMING._replace(share=0.45, cut=5 * UNIT)
+_PROMISING_POINTS = 35  # of the letters, in a segment of the codes' path
+_LETTER_TRIMMING = Trimming(least=0, share=0.1, window=50, cut=0, drop=65 * letters.POINT)  # BLAST's X-drop
+_DECODING = Decoding(4 / UNIT, math.exp(-2.7), math.exp(-0.25), least_chance=0.25, margin=20, overhang=6)
+# Within the extent that the letters gave, they must be able to place the residues alone.
+_LETTER_DECODING, _LETTER_DECODING_SCORING = (
+    _DECODING._replace(margin=10, overhang=0),
+    Scoring(round(0.04 * UNIT), 0, 0, 0),
+)
+
+
+class PathEvidence(NamedTuple):
+    paths: Paths
+    evidence: NDArray[Any]  # for `Statistics`
+    may_be_lettered: NDArray[np.bool_]  # whether the letters' own alignment may be significant
+
+
+class Comparison:
+    """Holds working memory, so it serves one thread. Residues whose letter is MASKED pair with nothing."""
+
+    def __init__(self, scoring: Scoring, query: Residues, profile: LetterProfile) -> None:
+        self._scoring, self._query, self._profile = scoring, query, profile
+        self._plain, self.length = Residues.plain(query.letters), len(query.letters)
+        self._path_scoring = Scoring(
+            scoring.blosum_weight, round(_PATH_SHIFT * UNIT), scoring.gap_open, scoring.gap_extend
+        )
+
+    @cached_property
+    def _contrasted(self) -> Residues:
+        return Residues(self._query.letters, contrasted(self._query.codes))
+
+    @cached_property
+    def _letter_aligner(self) -> Aligner:
+        return letters.SCORING.aligner(self._plain, profile=self._profile.scores)
+
+    def code_scores(self, proteins: Proteins) -> NDArray[np.int64]:
+        return self._scoring.aligner(self._query).scores(*proteins)
+
+    def letter_points(self, proteins: Proteins) -> NDArray[np.float64]:
+        return self._letter_aligner.scores(*proteins.without_codes()) / letters.POINT
+
+    def code_paths(self, proteins: Proteins) -> Paths:
+        """Each is cut to its homologous part, and keeps the score of the whole."""
+        sizes = np.sqrt(len(self._query.letters) * proteins.lengths) / _DOMAIN
+        shifts = (_PATH_SHIFT_GROWTH * UNIT * np.log(np.maximum(sizes, 1))).astype(np.int64)
+        paths = self._path_scoring.aligner(self._contrasted).paths(*proteins, shifts=shifts)
+        return trimmed(_TRIM_SCORING.by_column(self._query), _CODE_TRIMMING, proteins, paths)
+
+    def path_evidence(self, proteins: Proteins, first_log_chances: LogChances, scores: NDArray[Any]) -> PathEvidence:
+        paths = self.code_paths(proteins)
+        sums = path_scores(letters.SCORING.by_column(self._plain, self._profile.scores), proteins, paths)
+        points = sums.of_pairs / letters.POINT
+        evidence = path_evidence(first_log_chances, scores / UNIT, paths.rows[:, 0] / UNIT, points, sums.pairs)
+        return PathEvidence(paths, evidence, sums.best_segment >= _PROMISING_POINTS * letters.POINT)
+
+    def _letter_paths(self, proteins: Proteins) -> Paths:
+        profile = self._profile.for_extent()
+        paths = letters.SCORING.aligner(self._plain, profile=profile).paths(*proteins.without_codes())
+        return trimmed(letters.SCORING.by_column(self._plain, profile), _LETTER_TRIMMING, proteins, paths)
+
+    def anchored(self, proteins: Proteins, paths: Paths) -> Paths:
+        """The codes' paths of pairs whose letters are significant too, without the parts that share only a fold."""
+        return trimmed(_ANCHORED_SCORING.by_column(self._query), _ANCHORED_TRIMMING, proteins, paths)
+
+    def local_by_codes(self, proteins: Proteins, paths: Paths) -> Decoded:
+        return decoded(
+            self._contrasted.codes, self._path_scoring.profile(self._query.letters), _DECODING, proteins, paths
+        )
+
+    def by_letters(self, proteins: Proteins, mode: Mode) -> Decoded:
+        if mode == "global":
+            return Decoded(BLOSUM62.aligner(self._plain, mode).paths(*proteins.without_codes()))
+        profile = _LETTER_DECODING_SCORING.profile(self._query.letters)
+        return decoded(self._contrasted.codes, profile, _LETTER_DECODING, proteins, self._letter_paths(proteins))
+
+    def global_by_codes(self, proteins: Proteins) -> Decoded:
+        return Decoded(self._path_scoring.aligner(self._contrasted, "global").paths(*proteins))
+
+    def traces(self, proteins: Proteins, paths: Paths) -> Traces:
+        """Scored as the codes are ranked, whatever found the paths."""
+        paths.rows[:, 0] = path_scores(self._scoring.by_column(self._query), proteins, paths).with_gaps
+        return with_counts(*paths, self._query.letters, proteins.residues.letters, proteins.starts)
