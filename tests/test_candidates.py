@@ -21,7 +21,8 @@ def embedded(cli):
 
 
 @pytest.fixture
-def bare(cli, databases):
+def bare(cli, databases, monkeypatch):
+    monkeypatch.setattr("plmdb.searching.prefilter.SHORTLIST", 1)  # only codes can choose among more candidates
     cli("createdb", EXAMPLES / "target.fasta", "bare")
     cli("embeddb", "bare", "--like", "T", "--no-codes")
     assert not list(Path("bare").glob("*/codes"))

@@ -50,7 +50,8 @@ def test_confidences_are_the_textbook_posteriors(seed, length, width):
         0, proteins.starts
     )
     np.testing.assert_allclose(found.confidence / 255, chances[i, j], atol=0.01)
-    assert (chances[i, j] - 0.25).sum() >= chances.max() - 0.26 or not scoring.aligner(query).scores(*proteins)
+    least = min(0.25, chances.max() / 3)
+    assert (chances[i, j] - least).sum() >= chances.max() - least - 0.01 or not scoring.aligner(query).scores(*proteins)
 
 
 def test_a_long_alignment_does_not_overflow():

@@ -23,7 +23,8 @@ def candidates(cli, target, *options):
     return {tuple(row) for row in cli("convertalis", "Q", target, "best", "-")}
 
 
-def test_the_index_finds_the_exact_neighbours_with_their_exact_scores(cli, databases):
+def test_the_index_finds_the_exact_neighbours_with_their_exact_scores(cli, databases, monkeypatch):
+    monkeypatch.setattr("plmdb.searching.prefilter.close_seed_score", lambda *_: np.inf)  # all compete as neighbours
     derive(["T"], "many", 45_000, MODEL)
     exact = candidates(cli, "many")
     cli("createindex", "many")

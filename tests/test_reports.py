@@ -16,7 +16,7 @@ HOSTILE = '../x</script><img src=x onerror="document.title=1"> &amp; é'
 @pytest.fixture
 def report(cli, databases):
     """Writes a report of the example, with a query that has no hit and a header that looks like HTML."""
-    Path("q.fasta").write_text((EXAMPLES / "query.fasta").read_text() + f">{HOSTILE}\nMKWWC\n")
+    Path("q.fasta").write_text((EXAMPLES / "query.fasta").read_text() + f">{HOSTILE}\nMSATE\n")
     cli("createdb", "q.fasta", "Q")
     cli("search", "Q", "T", "aln")
     return lambda mode, output="-", *options: cli(

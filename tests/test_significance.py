@@ -63,7 +63,8 @@ def test_peptides_find_their_place_and_little_else(cli):
     [b"MGSSHHHHHHSSGLVPRGSHMASMTGGQQMGRGSEF", b"MKYLLPTAAAGLLLLAAQPAMA", b"MDYKDHDGDYKDHDIDYKDDDDK", b"PAPQS" * 12],
 )
 def test_a_shared_tag_is_no_evidence_even_in_a_small_target(cli, tag):
-    assert not search(cli, {"q": tag + FIRST}, {"t": tag + SECOND}, "target")
+    others = {name: TARGETS[name] for name in list(TARGETS)[12:22]}
+    assert not search(cli, {"q": tag + FIRST}, {"t": tag + SECOND} | others, "target")
 
 
 def test_a_doubled_protein_is_found_as_the_single_one_is(cli):

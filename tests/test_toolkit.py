@@ -82,14 +82,20 @@ def test_filtering_and_merging(cli, databases):
     assert [[*row[:2], int(row[5]) + 1] for row in tsv] == [[*row[:2], int(row[6])] for row in every]
 
 
-def test_swapping_equals_searching_the_other_way(cli, databases):
+def test_swapping_is_close_to_searching_the_other_way(cli, databases):
+    """Not equal: the letters' correction and the path depend on which protein is the query."""
     columns = ["--format-output", "query,target,evalue,qaln,qstart,qend"]
     cli("search", "Q", "T", "aln", "-e", 1e9)
     cli("swapresults", "Q", "T", "aln", "swapped")
-    swapped, direct = table(cli, "T", "Q", "swapped", *columns), cli("easy-search", "T", "Q", "-", "-e", 1e9, *columns)
-    assert [row[:2] for row in swapped] == [row[:2] for row in direct]
-    remote = [(float(a[2]), float(b[2])) for a, b in zip(swapped, direct, strict=True) if float(b[2]) > 1e-8]
-    np.testing.assert_allclose(*np.transpose(remote), rtol=0.02)
+    swapped = table(cli, "T", "Q", "swapped", *columns)
+    evalues = {tuple(row[:2]): float(row[2]) for row in swapped}
+    forward = {(row[1], row[0]): float(row[2]) for row in table(cli, "Q", "T", "aln", *columns)}
+    assert evalues == pytest.approx(
+        {pair: evalue * len(QUERIES) / len(TARGETS) for pair, evalue in forward.items()}, rel=0.02
+    )
+    direct = {tuple(row[:2]): float(row[2]) for row in cli("easy-search", "T", "Q", "-", "-e", 1e9, *columns)}
+    assert direct.keys() == evalues.keys()
+    assert np.median([abs(np.log(evalues[pair] / direct[pair])) for pair in direct]) < 0.3
     assert all(row[3].replace("-", "").encode() == TARGETS[row[0]][int(row[4]) - 1 : int(row[5])] for row in swapped)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from plmdb.kernels.products import SIGNED_LIMIT
-from plmdb.kernels.simd import helper, inline, kernel
+from plmdb.kernels.simd import brief_kernel, helper, inline, kernel
 
 PERIODS = 16  # 1 stands for a biased stretch, and 7 also for a coiled coil
 _COPIES = 5  # the neighbours in one phase, on each side
@@ -74,7 +74,7 @@ def expected_odds(letters: Any, odds: Any, sums: Any, nearby: Any, out: Any) -> 
             out[i, letter] /= weights
 
 
-@kernel
+@brief_kernel
 def contrast_codes(codes: Any, reach: int, sums: Any, out: Any) -> None:
     """Subtract from each code the mean of those within `reach`, and keep its length. `sums` is zeros to work in."""
     length, width = codes.shape

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from plmdb.kernels.products import ROWS, aligned_zeros, copy_operand, product_excess, product_operand_rows
 from plmdb.kernels.simd import (
     LANES,
+    brief_kernel,
     decaying_maximum,
     helper,
     inline,
@@ -72,7 +73,7 @@ def stripe_query(codes: NDArray[np.int8], profile: NDArray[np.int32], first_lett
     return query
 
 
-@kernel
+@brief_kernel
 def _stripe(query: StripedQuery, profile: Any) -> None:
     segments, words, _ = query.stripes.shape
     for at in range(0, query.profile.size, LANES):

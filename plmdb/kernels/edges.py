@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from plmdb.kernels.simd import inline, kernel
+from plmdb.kernels.simd import brief_kernel, inline
 
 # BLAST's constants for BLOSUM62 with gaps of 11 + n: the slopes by score of an alignment's length, of its variance,
 # and of the covariance between the two sequences. Each has the intercept 24 times what gaps add to its slope.
@@ -24,7 +24,7 @@ def _room(length: float, points: float) -> tuple[float, float]:
     return spread * (deviations * fits + math.exp(-(deviations**2) / 2) / math.sqrt(2 * math.pi)), fits
 
 
-@kernel
+@brief_kernel
 def log_areas(points: Any, query_lengths: Any, target_length: float, out: Any) -> None:
     """The finite-size correction of Park et al. 2012, which BLAST+ uses in place of the product of the lengths."""
     for k in range(len(points)):

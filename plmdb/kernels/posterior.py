@@ -10,7 +10,7 @@ import numpy as np
 
 from plmdb.kernels.elementwise import LOG2_E, exp2
 from plmdb.kernels.products import product_with_row
-from plmdb.kernels.simd import LANES, helper, inline, kernel, load, minimum, store, to_floats
+from plmdb.kernels.simd import LANES, helper, inline, kernel, largest, load, maximum, minimum, store, to_floats
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, TARGET_ONLY, append_step
 
 _HUGE = 1e100  # sums are scaled down by this when they pass it
@@ -120,22 +120,36 @@ def _sweep(direction: int, start: int, stop: int, decoding: Decoding, band: Band
 
 
 @helper
-def _best_path(start: int, stop: int, total: float, scalings: int, decoding: Decoding, band: Band) -> Any:
-    """Turn `odds` into chances and fill `moves`, backwards. Where the best path starts."""
-    worth, gap_cost = band.column[0], decoding.least_chance / 2
+def _fill_chances(start: int, stop: int, total: float, scalings: int, band: Band) -> float:
+    """Turn `odds` into chances. The highest of them."""
+    forward, backward = band.incoming[0], band.incoming[1]
+    for j in range(start, stop):
+        excess = band.scales[0, j] + band.scales[1, j] - scalings
+        factor = (_HUGE ** float(excess) if excess else 1.0) / total
+        for cell in range(band.first[j], band.first[j + 1]):
+            place = np.uint64(cell)
+            band.odds[place] *= forward[place] * factor * backward[place]
+    for cell in range(band.first[stop], band.first[stop] + LANES):
+        band.odds[cell] = 0
+    highest = load(band.odds, 0)
+    for cell in range(LANES, band.first[stop], LANES):
+        highest = maximum(highest, load(band.odds, cell))
+    return largest(highest)
+
+
+@helper
+def _best_path(start: int, stop: int, least_chance: float, band: Band) -> Any:
+    """Fill `moves`, backwards. The best path's worth, and where it starts."""
+    worth, gap_cost = band.column[0], least_chance / 2
     for i in range(band.low[start], band.high[stop - 1] + 1):
         worth[i] = 0
     best, best_i, best_j = 0.0, 0, 0
     for j in range(stop - 1, start - 1, -1):
-        excess = band.scales[0, j] + band.scales[1, j] - scalings
-        factor = (_HUGE ** float(excess) if excess else 1.0) / total
         low, high, first = band.low[j], band.high[j], band.first[j]
         diagonal, worth[high], below = worth[high], 0.0, 0.0
         for k in range(high - low - 1, -1, -1):
             at, place = np.uint64(low + k), np.uint64(first + k)
-            chance = band.incoming[0, place] * factor * band.incoming[1, place] * band.odds[place]
-            band.odds[place] = chance
-            pair, across, down = diagonal + chance - decoding.least_chance, worth[at] - gap_cost, below - gap_cost
+            pair, across, down = diagonal + (band.odds[place] - least_chance), worth[at] - gap_cost, below - gap_cost
             diagonal, undeflected = worth[at], max(max(pair, across), 0.0)
             below = worth[at] = max(undeflected, down)
             move = QUERY_ONLY if down > undeflected else TARGET_ONLY if across > pair else PAIR
@@ -171,7 +185,9 @@ def decode_targets(
         _fill_odds(query, codes, letters, starts[k], start, stop, decoding.nats, band)
         total, scalings = _sweep(0, start, stop, decoding, band)
         _sweep(1, start, stop, decoding, band)
-        worth, i, j = _best_path(start, stop, total, scalings, decoding, band)
+        # Even a pair of which nothing is likely gets an alignment.
+        least_chance = min(decoding.least_chance, _fill_chances(start, stop, total, scalings, band) / 3)
+        worth, i, j = _best_path(start, stop, least_chance, band)
         paths[k, 1], paths[k, 3], count = i, j, 0
         while worth and j < stop and band.low[j] <= i < band.high[j]:
             place = band.first[j] + i - band.low[j]

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from plmdb.kernels.simd import inline, kernel
+from plmdb.kernels.simd import brief_kernel, inline, kernel
 
 WORD = 6
 _WORD_MASK = 16**WORD - 1
@@ -37,7 +37,7 @@ def _bit(word: int, table: Words) -> tuple[Any, int]:
     return np.uint64(mixed >> 6 & (len(table.present) - 1)), 1 << (mixed & 63)
 
 
-@kernel
+@brief_kernel
 def index_words(table: Words) -> None:
     for query in range(len(table.offsets) - 1):
         word = valid = 0

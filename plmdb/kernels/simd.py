@@ -40,11 +40,16 @@ inline: Callable[..., Any] = numba.jit(no_cpython_wrapper=True, forceinline=True
 primitive: Callable[..., Any] = intrinsic
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], nogil: bool = True) -> Any:
     """A function of this folder that Python calls. It is compiled on first use, and cached."""
-    dispatcher = numba.jit(**_OPTIONS)(function)
+    dispatcher = numba.jit(**_OPTIONS | {"nogil": nogil})(function)
     dispatcher._cache = KernelCache(function)
     return dispatcher
+
+
+def brief_kernel(function: Callable[..., Any]) -> Any:
+    """One that takes less time than handing the GIL to another thread and waiting to get it back."""
+    return kernel(function, nogil=False)
 
 
 class Vector(types.Type):

@@ -12,7 +12,7 @@ import numpy as np
 
 from plmdb.kernels.dynamic import Rules, StripedQuery, border, fill, first_column, profile_row
 from plmdb.kernels.products import ROWS, aligned_zeros, product_excess
-from plmdb.kernels.simd import LANES, greater_lanes, helper, inline, kernel, load, store
+from plmdb.kernels.simd import LANES, brief_kernel, greater_lanes, helper, inline, kernel, load, store
 
 # A step of the backtrace is count << 2 | operation.
 PAIR, QUERY_ONLY, TARGET_ONLY = range(3)
@@ -201,7 +201,7 @@ def trace_targets(
         used += out[k, 5]
 
 
-@kernel
+@brief_kernel
 def count_columns(query_letters: Any, letters: Any, starts: Any, traces: Any, steps: Any, out: Any) -> None:
     """For each trace, count its pairs, its identical pairs and its gaps."""
     used = 0

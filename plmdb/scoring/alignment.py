@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scoring_matrices import ScoringMatrix
 
+from plmdb.kernels.bounds import are_within
 from plmdb.kernels.dynamic import FORBIDDEN, Rules, StripedQuery, score_targets, stripe_query
 from plmdb.kernels.paths import ColumnScoring
 from plmdb.kernels.products import aligned_zeros
@@ -49,6 +50,16 @@ class Proteins(NamedTuple):
 
     def take(self, chosen: NDArray[Any]) -> "Proteins":
         return Proteins(self.residues, self.starts[chosen], self.lengths[chosen])
+
+    def loaded(self) -> "Proteins":
+        """As the kernels take them: checked, read-only, and within their arrays."""
+        starts, lengths = np.asarray(self.starts, np.int64), np.asarray(self.lengths, np.int64)
+        letters, codes = self.residues
+        if not are_within(starts, lengths, min(len(letters), len(codes))):
+            raise ValueError("a protein is empty, or lies outside its arrays")
+        if not (isinstance(letters, np.ndarray) and isinstance(codes, np.ndarray)):
+            letters, codes = readable(starts, starts + lengths, letters, codes)
+        return Proteins(Residues(frozen(letters), frozen(codes)), starts, lengths)
 
     def without_codes(self) -> "Proteins":
         return self._replace(residues=Residues.plain(self.residues.letters))
@@ -148,10 +159,7 @@ class Aligner:
     letters: NDArray[Any]
 
     def _arguments(self, targets: Residues, starts: NDArray[Any], lengths: NDArray[Any]) -> tuple[Any, ...]:
-        starts, lengths = np.array(starts, np.int64), np.array(lengths, np.int64)
-        if len(starts) and lengths.min() < 1:
-            raise ValueError("a target is empty")
-        letters, codes = readable(starts, starts + lengths, *targets)
+        (letters, codes), starts, lengths = Proteins(targets, starts, lengths).loaded()
         if targets.codes.shape != (len(targets.letters), self.query.codes.shape[1]):
             raise ValueError("the targets' codes do not fit the query's")
         return self.query, self.rules, codes, letters, starts, lengths
@@ -172,7 +180,7 @@ class Aligner:
     ) -> Paths:
         """Every pair of residues scores its target's value in `shifts` less."""
         *_, lengths = arguments = self._arguments(targets, starts, lengths)
-        rows, shifts = np.zeros((len(lengths), 6), np.int64), np.zeros_like(lengths) + shifts
+        rows, shifts = np.zeros((len(lengths), 6), np.int64), np.full(len(lengths), shifts)
         steps = np.empty(int((lengths + self.query.length).sum()), np.uint32)
         trace_targets(*arguments, shifts, canvas(self.query, int(lengths.max(initial=1)), span_cells), steps, rows)
         return Paths(rows, steps[: rows[:, -1].sum()].copy())

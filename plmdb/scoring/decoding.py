@@ -13,7 +13,7 @@ from plmdb.kernels.products import product_excess
 from plmdb.kernels.simd import LANES
 from plmdb.kernels.traceback import QUERY_ONLY
 from plmdb.scoring.alignment import Paths, Proteins
-from plmdb.storage.checked import frozen, readable
+from plmdb.storage.checked import frozen
 
 _CONTRAST_REACH = 10
 _reused = threading.local()
@@ -42,8 +42,7 @@ def contrasted(codes: NDArray[np.int8]) -> NDArray[np.int8]:
 
 def _arrays(targets: Proteins) -> tuple[NDArray[Any], ...]:
     """Codes, letters and starts, for a kernel."""
-    starts = np.array(targets.starts, np.int64)
-    letters, codes = readable(starts, starts + targets.lengths, *targets.residues)
+    (letters, codes), starts, _ = targets.loaded()
     return codes, letters, starts
 
 

@@ -1,6 +1,6 @@
 """The evidence of the letters alone: BLOSUM62, less what the query's tags, bias and repeats would match anyway."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -32,6 +32,8 @@ class LetterProfile:
 
     letters: NDArray[np.uint8]
     scores: NDArray[np.int32]  # [letter - MASKED, position], in POINTs
+    with_tags: NDArray[np.int32]  # the same, with tags scored as any other residues
+    is_tag: NDArray[np.bool_]
 
     @classmethod
     def of(cls, letters: NDArray[np.uint8]) -> "LetterProfile":
@@ -39,18 +41,26 @@ class LetterProfile:
         expected = np.empty((length, 32))
         expected_odds(frozen(letters), _odds(), np.zeros((PERIODS, length + 1)), np.zeros(32), expected)
         points = table[letters - MASKED] - np.log(expected[:, : len(table)]) / GAPLESS_LAMBDA
-        points[in_tags(letters)] = table[ord("X") - MASKED].clip(max=-0.25)
-        points[:, 0] = FORBIDDEN / POINT
-        return cls(letters, np.rint(POINT * points.T).astype(np.int32, order="C"))
+        scores = np.rint(POINT * points.T).astype(np.int32, order="C")
+        scores[0] = FORBIDDEN
+        return cls(letters, scores, scores, np.zeros(length, bool)).with_tags_at(in_tags(letters))
+
+    def with_tags_at(self, is_tag: NDArray[np.bool_]) -> "LetterProfile":
+        if not is_tag.any():
+            return self
+        return replace(
+            self,
+            scores=np.where(is_tag, np.minimum(self.scores, -POINT // 2), self.scores),
+            is_tag=self.is_tag | is_tag,
+        )
 
     def without(self, is_masked: NDArray[np.bool_]) -> "LetterProfile":
-        return LetterProfile(
-            np.where(is_masked, MASKED, self.letters).astype(np.uint8), np.where(is_masked, FORBIDDEN, self.scores)
-        )
+        scores, with_tags = (np.where(is_masked, FORBIDDEN, table) for table in (self.scores, self.with_tags))
+        return LetterProfile(np.where(is_masked, np.uint8(MASKED), self.letters), scores, with_tags, self.is_tag)
 
     def for_extent(self) -> NDArray[np.int32]:
         """With a little of the plain scores, so that an alignment covers the simple stretches that it shares."""
-        return self.scores + (SCORING.profile(self.letters) - self.scores) // 8
+        return self.with_tags + (SCORING.profile(self.letters) - self.with_tags) // 8
 
     def telling_letters(self) -> NDArray[np.uint8]:
         """The letters, with X where a match would tell little."""

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 _WORD = 6  # letters in a row that must be those of a tag
+_LONGEST_END, _END_WORD = 50, 5  # residues
+_SILENT_NORM = 60  # of a code; one of full weight has 127
 _TAGS = {
     "pET-28 and pET-15": "MGSSHHHHHHSSGLVPRGSHMASMTGGQQMGRGSEFELRRQACGRTRAPPPPPLRSGC GSEFELRRQASGLVPRGS KLAAALEHHHHHH",
     "pET-16 and pET-19": "MGHHHHHHHHHHSSGHIEGRHMLEDP MGHHHHHHHHHHSSGHIDDDDKHMLEDP",
@@ -48,3 +50,15 @@ def in_tags(letters: NDArray[np.uint8]) -> NDArray[np.bool_]:
     words, known = _words(letters), _tag_words()
     is_known = known.take(known.searchsorted(words), mode="clip") == words
     return np.convolve(is_known, np.ones(_WORD, bool), "valid")
+
+
+def in_silent_ends(codes: NDArray[np.int8]) -> NDArray[np.bool_]:
+    """For each residue, whether it lies in a short end to which the model gives little weight, as to a leader."""
+    is_silent = np.zeros(len(codes), bool)
+    reach = min(_LONGEST_END, len(codes) // 3)
+    for step in (1, -1):
+        end = codes[::step][: reach + _END_WORD].astype(np.float32)
+        quietness = np.cumsum(_SILENT_NORM - np.sqrt(np.einsum("ij,ij->i", end, end)))
+        if (length := quietness.argmax() + 1) <= reach and quietness.max() > _SILENT_NORM * _END_WORD / 2:
+            is_silent[::step][:length] = True
+    return is_silent

@@ -35,7 +35,7 @@ from plmdb.searching.scorers import LogEvalues, evalue_columns, in_order, whole_
 from plmdb.searching.target import DatabaseSize, Target
 
 _CROP_SLACK = 3000  # how much worse than the cutoff a crop's E-value may be
-_PATH_SLACK = 4  # nats that the path's evidence may add
+_PATH_SLACK = 2.5  # nats that the path's evidence may add
 _QUIET_WEIGHT = 0.6  # below this mean weight of a protein's residues, the model makes little of it
 _SIGNIFICANT = math.log(1e-6)  # a chance that stands out in a proteome
 _CLOSE = math.log(1e-18)  # about 75 bits. Weaker letters often align only the most conserved part
@@ -105,8 +105,14 @@ class CodeScorer:
         return statistics_for(*self._models)
 
     def residues(self, query: Query) -> Residues:
+        """A known tag's codes are silenced, as the model does not know every tag."""
         assert query.coded
-        return query.coded.residues
+        letters, codes = query.coded.residues
+        return (
+            Residues(letters, codes * ~query.profile.is_tag[:, None])
+            if query.profile.is_tag.any()
+            else query.coded.residues
+        )
 
     def proteins(self, target: Target, rows: NDArray[Any]) -> Proteins:
         return target.codes(rows)
@@ -174,8 +180,8 @@ class CodeScorer:
     ) -> CodeVerdict:
         """A pair that is dropped gets an infinite E-value."""
         assert query.coded
-        comparison = Comparison(self.scoring, query.coded.residues, query.profile)
-        proteins, traits, is_copy = target.codes(rows), target.traits(rows), target.are_copies(query, rows)
+        comparison = Comparison(self.scoring, self.residues(query), query.profile)
+        proteins, traits, is_copy = target.codes(rows).loaded(), target.traits(rows), target.are_copies(query, rows)
         by_model, by_letters = np.full(len(rows), np.inf), np.full((2, len(rows)), np.inf)
 
         has_letters = self._needs_letters(query, proteins, traits) | is_copy
@@ -183,7 +189,7 @@ class CodeScorer:
         is_open = by_letters[0] >= _CLOSE
 
         shares_clan, vector_scores = target.share_a_clan(query, rows), target.vector_scores(query.coded.vectors, rows)
-        is_sure_of_a_look = shares_clan | (by_letters[0] < self._first_log_cutoff + _PATH_SLACK)
+        is_sure_of_a_look = shares_clan | (by_letters[0] < self._first_log_cutoff + 2 * _PATH_SLACK)
         is_hopeful = is_open & ((vector_scores[:, 1] >= self._floor) | is_sure_of_a_look)
         large = np.flatnonzero(is_hopeful & ~is_sure_of_a_look & (comparison.length * proteins.lengths > 3 * CROP**2))
         crop_log_cutoff = self._first_log_cutoff + math.log(_CROP_SLACK)
@@ -221,7 +227,7 @@ class CodeScorer:
         proteins = Proteins.one(masked[1])
         score = comparison.code_scores(proteins)
         # The vectors may owe their score to the first alignment, so they count in proportion.
-        share = score / self.scoring.aligner(query.coded.residues).scores(*target.codes(row)).clip(1)
+        share = score / self.scoring.aligner(self.residues(query)).scores(*target.codes(row)).clip(1)
         vector_scores = target.vector_scores(query.coded.vectors, row) * share
         first = self.first_log_chances((query.coded.traits, target.traits(row)), score, vector_scores)
         found = comparison.path_evidence(proteins, first, score)
@@ -229,4 +235,6 @@ class CodeScorer:
             self._statistics.model_log_chances(found.evidence),
             self._letter_log_chances(comparison, proteins),
         )
-        return self._verdict(by_model, by_letters, comparison, proteins, np.zeros(1, bool))
+        verdict = self._verdict(by_model, by_letters, comparison, proteins, np.zeros(1, bool))
+        # Beside a masked part, the codes' path strays more easily than the letters'.
+        return replace(verdict, by_letters=verdict.by_letters | verdict.is_anchored)

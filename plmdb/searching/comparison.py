@@ -17,6 +17,7 @@ from plmdb.scoring import letters
 from plmdb.scoring.alignment import BLOSUM62, Aligner, Paths, Proteins, Residues, Scoring, Traces, with_counts
 from plmdb.scoring.decoding import Decoded, contrasted, decoded, path_scores, trimmed
 from plmdb.scoring.letters import LetterProfile
+from plmdb.scoring.tags import in_silent_ends
 
 UNIT = CODE_NORM**2  # a perfect match of two codes
 # The path is found on contrasted codes. Chance lengthens it, and more so in a larger matrix.
@@ -27,7 +28,8 @@ _CODE_TRIMMING = Trimming(least=round(0.25 * UNIT), share=0.55, window=50, cut=9
 _ANCHORED_SCORING = replace(_TRIM_SCORING, blosum_weight=round(0.3 * UNIT))
 _ANCHORED_TRIMMING = _CODE_TRIMMING._replace(share=0.45, cut=5 * UNIT)
 _PROMISING_POINTS = 35  # of the letters, in a segment of the codes' path
-_LETTER_TRIMMING = Trimming(least=0, share=0.1, window=50, cut=0, drop=65 * letters.POINT)  # BLAST's X-drop
+_X_DROP = Trimming(least=0, share=0.0, window=50, cut=0, drop=65 * letters.POINT)  # 25 bits, as in BLAST
+_LETTER_CORE, _CHANCE_GAIN = _X_DROP._replace(share=0.1), 15 * letters.POINT
 _DECODING = Decoding(4 / UNIT, math.exp(-2.7), math.exp(-0.25), least_chance=0.25, margin=20, overhang=6)
 # Within the extent that the letters gave, they must be able to place the residues alone.
 _LETTER_DECODING, _LETTER_DECODING_SCORING = (
@@ -46,7 +48,7 @@ class Comparison:
     """Holds working memory, so it serves one thread. Residues whose letter is MASKED pair with nothing."""
 
     def __init__(self, scoring: Scoring, query: Residues, profile: LetterProfile) -> None:
-        self._scoring, self._query, self._profile = scoring, query, profile
+        self._scoring, self._query, self._profile = scoring, query, profile.with_tags_at(in_silent_ends(query.codes))
         self._plain, self.length = Residues.plain(query.letters), len(query.letters)
         self._path_scoring = Scoring(
             scoring.blosum_weight, round(_PATH_SHIFT * UNIT), scoring.gap_open, scoring.gap_extend
@@ -81,9 +83,14 @@ class Comparison:
         return PathEvidence(paths, evidence, sums.best_segment >= _PROMISING_POINTS * letters.POINT)
 
     def _letter_paths(self, proteins: Proteins) -> Paths:
+        """Broken where BLAST would break them, and without weak ends that chance could have added."""
         profile = self._profile.for_extent()
+        scoring = letters.SCORING.by_column(self._plain, profile)
         paths = letters.SCORING.aligner(self._plain, profile=profile).paths(*proteins.without_codes())
-        return trimmed(letters.SCORING.by_column(self._plain, profile), _LETTER_TRIMMING, proteins, paths)
+        whole, core = (trimmed(scoring, trimming, proteins, paths) for trimming in (_X_DROP, _LETTER_CORE))
+        gains = path_scores(scoring, proteins, whole).with_gaps - path_scores(scoring, proteins, core).with_gaps
+        places = np.arange(len(gains))
+        return Paths.join([whole, core]).take(np.where(gains > _CHANCE_GAIN, places, places + len(gains)))
 
     def anchored(self, proteins: Proteins, paths: Paths) -> Paths:
         """The codes' paths of pairs whose letters are significant too, without the parts that share only a fold."""

@@ -84,6 +84,15 @@ class ByWindows:
         found = iter(scan(Vectors.join(regions), targets, block.start, block.stop, count))
         return [list(itertools.islice(found, len(query.offsets) - 1)) for query in regions]
 
+    def in_turns_by_region(self, query: Query, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The first of the rows that match each region best, then the second, and so on."""
+        regions = _regions(self._vectors(query), len(query.letters))
+        parts = (regions.part(i, i + 1) for i in range(len(regions.offsets) - 1))
+        best = np.argmax([self._target.vector_scores(part, rows)[:, 1] for part in parts], axis=0)
+        order = best.argsort(kind="stable")
+        turns = np.arange(len(rows)) - best[order].searchsorted(best[order])
+        return rows[order[np.lexsort((order, turns))]]
+
     def nearest_of_one(self, query: Query, count: int) -> Neighbours:
         """In the whole target, on the calling thread."""
         blocks = self.schedule([query], range(1), 1, 1).blocks

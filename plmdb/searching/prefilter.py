@@ -167,6 +167,8 @@ class Prefilter:
                 np.r_[close, best.rows[: self._sure_count(query, best)]],
                 self._wanted(query, best, len(close)),
             )
+        elif len(first_close) < len(close) and isinstance(self._measure, ByWindows):
+            first_close = self._measure.in_turns_by_region(query, close)[: len(first_close)]
         doubtful = seeded.rows[len(close) :][: self._listed // 6]
         rows = _distinct(copies, first_close, doubtful, _in_turns(regions, self._listed // 2), best.rows, close)
         rows = rows[: max(count, len(copies))]
@@ -186,13 +188,15 @@ class Prefilter:
             rows = self._chosen(query, scanned, copies)
         if partners:
             rows = _distinct(rows, partners.rows)
-        # A region's score need not be the pair's best.
-        scores = self._measure.scores(query, rows) if self._by_windows else self._similarities(query, rows, scanned)
+        scores = self._scores(query, rows, scanned.by_vectors)
         order = np.lexsort((rows, -scores, np.arange(len(rows)) >= len(copies)))
         return Found(query, {"target": rows[order], self._measure.column: scores[order]})
 
-    def _similarities(self, query: Query, rows: NDArray[np.int64], scanned: _Scanned) -> Floats:
-        known = dict(zip(*(column.tolist() for column in scanned.by_vectors[0]), strict=True))
+    def _scores(self, query: Query, rows: NDArray[np.int64], regions: Sequence[Neighbours]) -> Floats:
+        """Those that the scan gave are not computed again, unless a region may have dropped a better one."""
+        floor = max(region.scores[-1] if len(region.rows) else -np.inf for region in regions)
+        scanned = best_of([region.where(region.scores >= floor) for region in regions], len(self._target))
+        known = dict(zip(scanned.rows.tolist(), scanned.scores.tolist(), strict=True))
         scores = np.array([known.get(row, np.nan) for row in rows.tolist()], np.float32)
         if (is_unknown := np.isnan(scores)).any():
             scores[is_unknown] = self._measure.scores(query, rows[is_unknown])

@@ -23,18 +23,21 @@ class CheckedArray:
         self.shape, self.dtype, self.nbytes = array.shape, array.dtype, array.nbytes
         self._row_bytes = array.nbytes // len(array)
         self._is_checked = np.zeros(-(-array.nbytes // BLOCK), bool)
+        self._has_unchecked_blocks = True
 
     def __len__(self) -> int:
         return len(self._array)
 
     def check_again(self) -> None:
-        self._is_checked[:] = False
+        self._is_checked[:], self._has_unchecked_blocks = False, True
 
     def _check_blocks(self, blocks: NDArray[Any]) -> None:
         for block in blocks.tolist():
             if not self._is_checked[block]:
                 self._check(block)
                 self._is_checked[block] = True
+        if len(blocks):
+            self._has_unchecked_blocks = not self._is_checked.all()
 
     def _check_run(self, start: int, stop: int) -> None:
         first, end = start * self._row_bytes // BLOCK, -(-stop * self._row_bytes // BLOCK)
@@ -43,6 +46,8 @@ class CheckedArray:
 
     def checked(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[Any]:
         """The whole array, of which these runs of rows may be read."""
+        if not self._has_unchecked_blocks:
+            return self._array
         firsts = starts * self._row_bytes // BLOCK
         counts = -(-stops * self._row_bytes // BLOCK) - firsts
         blocks = firsts if (counts == 1).all() else spans(firsts, counts)
@@ -94,6 +99,8 @@ def unchecked(array: Any) -> NDArray[Any]:
 
 def frozen(array: NDArray[Any]) -> NDArray[Any]:
     """A read-only view: Numba would compile a kernel once for mapped arrays and once for others."""
+    if not array.flags.writeable and array.flags.c_contiguous:
+        return array
     view = np.ascontiguousarray(array).view()
     view.flags.writeable = False
     return view

@@ -66,7 +66,7 @@ def _sample_pairs(query: Query, target: Target, scorer: CodeScorer, relations: R
     near, far = np.split(nearest[~same_fold[nearest]], [_NEAREST])
     groups = (near, _NEAREST), (far, _RANDOM), (nearest[same_fold[nearest]], _RELATIVES)
     rows, stands_for = map(np.concatenate, zip(*(_drawn(rng, *group) for group in groups), strict=True))
-    comparison = Comparison(scorer.scoring, query.coded.residues, query.profile)
+    comparison = Comparison(scorer.scoring, scorer.residues(query), query.profile)
     scores = comparison.code_scores(target.codes(rows))
     first = scorer.first_log_chances((query.coded.traits, target.traits(rows)), scores, vector_scores[rows])
     shares = np.where((first < _ALWAYS_TRACED) | (stands_for > 1) | same_fold[rows], 1, _TRACED_SHARE)
