@@ -16,6 +16,7 @@ from plmdb.scoring.alignment import Paths, Proteins
 from plmdb.storage.checked import frozen
 
 _CONTRAST_REACH = 10
+_BYTES_PER_POSITION = 900  # 41 cells of 21 bytes, and where they lie
 _reused = threading.local()
 
 
@@ -60,6 +61,11 @@ def trimmed(scoring: ColumnScoring, trimming: Trimming, targets: Proteins, paths
     rows, steps = paths.rows.copy(), paths.steps.copy()
     trim_paths(scoring, trimming, *_arrays(targets), rows, steps, _columns(scoring, targets))
     return Paths(rows, steps[: rows[:, -1].sum()])
+
+
+def band_bytes(target_length: int) -> int:
+    """About what decoding a long pair needs."""
+    return _BYTES_PER_POSITION * target_length
 
 
 def _band(query_length: int, target_length: int, margin: int) -> Band:

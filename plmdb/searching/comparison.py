@@ -25,6 +25,7 @@ _PATH_SHIFT, _PATH_SHIFT_GROWTH, _DOMAIN = 0.06, 0.08, 150
 # It is then trimmed on the plain codes, with more weight on the letters and on long gaps.
 _TRIM_SCORING = Scoring(round(0.07 * UNIT), 0, round(0.55 * UNIT), round(0.08 * UNIT))
 _CODE_TRIMMING = Trimming(least=round(0.25 * UNIT), share=0.55, window=50, cut=9 * UNIT, drop=20 * UNIT)
+# Letters that are significant too say more exactly where the closest likeness ends.
 _ANCHORED_SCORING = replace(_TRIM_SCORING, blosum_weight=round(0.3 * UNIT))
 _ANCHORED_TRIMMING = _CODE_TRIMMING._replace(share=0.45, cut=5 * UNIT)
 _PROMISING_POINTS = 35  # of the letters, in a segment of the codes' path

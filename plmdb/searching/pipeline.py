@@ -16,6 +16,7 @@ from plmdb.papers.mmseqs_hits import MmseqsHits
 from plmdb.parallel import Workers
 from plmdb.progress import progress
 from plmdb.readers.mmseqs_results import AnyResult
+from plmdb.scoring.decoding import band_bytes
 from plmdb.scoring.hits import HITS_PER_BATCH, PAIR_COLUMNS, Hits
 from plmdb.searching.align import QueryAligner, scored_on_device
 from plmdb.searching.code_scorer import CodeScorer
@@ -122,6 +123,8 @@ class Pipeline:
     def _with_alignments(self, work: Work, queries: Queries, batches: Batches, workers: Workers) -> Batches:
         if workers.memory_limit:  # each thread may trace the longest query against the longest target
             largest = canvas_bytes(queries.sequences.longest, self.target.sequences.longest)
+            if self.scoring == "codes":
+                largest += band_bytes(self.target.sequences.longest)
             workers.reserve(each=max(largest - _USUAL_CANVAS_BYTES, 0))
         return each_query_with_codes(work, batches, self.target, self.cache, workers)
 
