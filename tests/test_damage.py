@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.numpy import load, save
 
+from plmdb.searching import prefilter
 from plmdb.storage import checked
 from plmdb.storage.checked import CheckedArray, readable
 
@@ -126,6 +127,7 @@ def test_a_forged_layer_crashes_nothing(cli, original, layer):
 
 def test_a_search_reads_only_its_candidates_codes(cli, small_in_blocks, monkeypatch):
     monkeypatch.setattr(checked, "BLOCK", 256)
+    monkeypatch.setattr(prefilter, "SHORTLIST", 1)  # the usual one is longer than this database
     _, folder = restore(small_in_blocks, f"T/embedding-{MODEL}")
     expected = cli(*(command := ["easy-search", "other.fasta", "T", "-", "--max-seqs", 1]))
     with (folder / "codes").open("r+b") as codes:

@@ -51,7 +51,7 @@ def test_blasts_column_names_have_blasts_meanings(cli, databases):
     for query, target, gaps, positive, percent, coverage, length in rows:
         assert int(gaps) == (query + target).count("-")
         assert int(positive) == sum(blosum[pair] > 0 for pair in zip(query, target, strict=True) if "-" not in pair)
-        assert float(percent) == pytest.approx(100 * int(positive) / len(query), abs=0.005)
+        assert float(percent) == round(100 * int(positive) / len(query), 2)
         assert int(coverage) == pytest.approx(100 * len(query.replace("-", "")) / int(length), abs=0.5)
 
 
