@@ -165,6 +165,23 @@ def iterated_false_hits(work):
     yield {cut: round((false <= cut).sum() / len(read_proteins(SCOPE)), 4) for cut in CUTS}
 
 
+def _found_and_expected(chances, pairs, targets):
+    """At each cutoff, in Swiss-Prot and among this many targets."""
+    stated = [cut / size for size in (SWISS_PROT, targets) for cut in CUTS]
+    counted = {f"{chance:.1e}": [int((chances <= chance).sum()), round(chance * pairs, 1)] for chance in stated}
+    return {"pairs": int(pairs), "found_and_expected": counted}
+
+
+def many_decoys(work):
+    """Shuffled and low-complexity queries against CATH20."""
+    rng, domains, targets = np.random.default_rng(8), list(read_proteins(SCOPE).values()), len(read_proteins(CATH))
+    junk = [decoys.shuffled(rng, domains[i]) for i in rng.integers(len(domains), size=3500)]
+    junk += [decoys.stretch(rng, 40, 200) for _ in range(3500)]
+    queries = work.fasta("many-decoys", {str(row): protein for row, protein in enumerate(junk)})
+    hits = found_hits(work, "many-decoys", queries, CATH, evalue=1)
+    yield _found_and_expected(hits.evalue / targets, len(junk) * targets, targets)
+
+
 def many_pairs(work):
     """CATH20 against itself. CATH files many homologs under several topologies, so two levels are counted."""
     labels = {name: label.split(".") for name, label, _ in read_labelled(CATH)}
@@ -173,9 +190,7 @@ def many_pairs(work):
         groups = pd.Series({name: ".".join(label[:depth]) for name, label in labels.items()})
         pairs = len(groups) ** 2 - (groups.value_counts() ** 2).sum()
         chances = hits.evalue[hits["query"].map(groups) != hits.target.map(groups)] / len(groups)
-        stated = [cut / size for size in (SWISS_PROT, len(groups)) for cut in CUTS]
-        counted = {f"{chance:.1e}": [int((chances <= chance).sum()), round(chance * pairs, 1)] for chance in stated}
-        yield {"another": level, "pairs": int(pairs), "found_and_expected": counted}
+        yield {"another": level} | _found_and_expected(chances, pairs, len(groups))
 
 
 def probabilities(work):
@@ -232,6 +247,7 @@ if __name__ == "__main__":
             blast_families,
             false_hits,
             iterated_false_hits,
+            many_decoys,
             many_pairs,
             probabilities,
             unshared_domains,
