@@ -29,9 +29,7 @@ class PathScores(NamedTuple):
 
 class Decoded(NamedTuple):
     paths: Paths
-    confidence: NDArray[np.uint8] = np.zeros(
-        0, np.uint8
-    )  # for each pair of residues on the paths, its chance out of 255
+    confidence: NDArray[np.uint8] = np.zeros(0, np.uint8)  # of each pair of residues on the paths, out of 255
 
 
 def contrasted(codes: NDArray[np.int8]) -> NDArray[np.int8]:

@@ -107,12 +107,8 @@ class CodeScorer:
     def residues(self, query: Query) -> Residues:
         """A known tag's codes are silenced, as the model does not know every tag."""
         assert query.coded
-        letters, codes = query.coded.residues
-        return (
-            Residues(letters, codes * ~query.profile.is_tag[:, None])
-            if query.profile.is_tag.any()
-            else query.coded.residues
-        )
+        residues, is_tag = query.coded.residues, query.profile.is_tag
+        return Residues(residues.letters, residues.codes * ~is_tag[:, None]) if is_tag.any() else residues
 
     def proteins(self, target: Target, rows: NDArray[Any]) -> Proteins:
         return target.codes(rows)

@@ -33,10 +33,8 @@ _X_DROP = Trimming(least=0, share=0.0, window=50, cut=0, drop=65 * letters.POINT
 _LETTER_CORE, _CHANCE_GAIN = _X_DROP._replace(share=0.1), 15 * letters.POINT
 _DECODING = Decoding(4 / UNIT, math.exp(-2.7), math.exp(-0.25), least_chance=0.25, margin=20, overhang=6)
 # Within the extent that the letters gave, they must be able to place the residues alone.
-_LETTER_DECODING, _LETTER_DECODING_SCORING = (
-    _DECODING._replace(margin=10, overhang=0),
-    Scoring(round(0.04 * UNIT), 0, 0, 0),
-)
+_LETTER_DECODING = _DECODING._replace(margin=10, overhang=0)
+_LETTER_DECODING_SCORING = Scoring(round(0.04 * UNIT), 0, 0, 0)
 
 
 class PathEvidence(NamedTuple):
@@ -51,9 +49,7 @@ class Comparison:
     def __init__(self, scoring: Scoring, query: Residues, profile: LetterProfile) -> None:
         self._scoring, self._query, self._profile = scoring, query, profile.with_tags_at(in_silent_ends(query.codes))
         self._plain, self.length = Residues.plain(query.letters), len(query.letters)
-        self._path_scoring = Scoring(
-            scoring.blosum_weight, round(_PATH_SHIFT * UNIT), scoring.gap_open, scoring.gap_extend
-        )
+        self._path_scoring = replace(scoring, shift=round(_PATH_SHIFT * UNIT))
 
     @cached_property
     def _contrasted(self) -> Residues:
@@ -71,7 +67,7 @@ class Comparison:
 
     def code_paths(self, proteins: Proteins) -> Paths:
         """Each is cut to its homologous part, and keeps the score of the whole."""
-        sizes = np.sqrt(len(self._query.letters) * proteins.lengths) / _DOMAIN
+        sizes = np.sqrt(self.length * proteins.lengths) / _DOMAIN
         shifts = (_PATH_SHIFT_GROWTH * UNIT * np.log(np.maximum(sizes, 1))).astype(np.int64)
         paths = self._path_scoring.aligner(self._contrasted).paths(*proteins, shifts=shifts)
         return trimmed(_TRIM_SCORING.by_column(self._query), _CODE_TRIMMING, proteins, paths)

@@ -86,6 +86,7 @@ class Prefilter:
         self._rank = rank if self._by_windows and not self._only_partners else None
         if self._rank:
             self._listed = min(max(self._count, SHORTLIST), len(target))
+        self._most_kept = MOST_CLOSE + self._listed
         # Where each candidate must be embedded, the default is a fixed number too.
         self._adds_all_close = options.max_seqs is None and bool(self._rank)
 
@@ -108,9 +109,9 @@ class Prefilter:
             return [NO_NEIGHBOURS] * len(queries)
         letters = [query.profile.telling_letters() for query in queries]
         if index := self._target.index:
-            return [seeded_by_words(index, query, targets, MOST_CLOSE + self._listed) for query in letters]
+            return [seeded_by_words(index, query, targets, self._most_kept) for query in letters]
         matcher = SeedMatcher(np.concatenate(letters), offsets_of(letters))
-        return matcher.best(targets.residues, targets.offsets, block.start, block.stop, MOST_CLOSE + self._listed)
+        return matcher.best(targets.residues, targets.offsets, block.start, block.stop, self._most_kept)
 
     def _close(self, query: Query, seeded: Neighbours) -> NDArray[np.int64]:
         """Those that the letters find by themselves, best first."""
@@ -147,12 +148,12 @@ class Prefilter:
 
     def _merged(self, query: Query, first: _Scanned, second: _Scanned) -> _Scanned:
         regions = (
-            best_of(parts, 2 * MOST_CLOSE + self._listed)
+            best_of(parts, MOST_CLOSE + self._most_kept)
             for parts in zip(first.by_vectors, second.by_vectors, strict=True)
         )
         return _Scanned(
             [region.first(self._wanted(query, region)) for region in regions],
-            best_of([first.by_seeds, second.by_seeds], MOST_CLOSE + self._listed),
+            best_of([first.by_seeds, second.by_seeds], self._most_kept),
         )
 
     def _chosen(self, query: Query, scanned: _Scanned, copies: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -160,7 +161,7 @@ class Prefilter:
         regions, seeded = scanned
         if self._by_windows:
             regions = [region.where(region.scores >= min_z_score(self._options.sensitivity)) for region in regions]
-        best, close, count = best_of(regions, MOST_CLOSE + self._listed), self._close(query, seeded), self._listed
+        best, close, count = best_of(regions, self._most_kept), self._close(query, seeded), self._listed
         first_close = close[: -(-2 * count // 3)]
         if self._adds_all_close:
             first_close, count = (
