@@ -43,8 +43,8 @@ def mmseqs(*words):
 
 
 class Work:
-    def __init__(self, folder, model):
-        self.folder, self.model = Path(folder), model
+    def __init__(self, folder, model, preset=None):
+        self.folder, self.model, self.preset = Path(folder), model, preset
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def fasta(self, name, proteins):
@@ -57,8 +57,10 @@ class Work:
         return database
 
     def search(self, name, query, target, **options):
-        table = self.folder / f"{name}-{self.model}.m8"
-        plmdb.easy_search(query, target, table, self.folder / "tmp", **{"model": self.model} | options)
+        table = self.folder / f"{name}-{self.preset or self.model}.m8"
+        plmdb.easy_search(
+            query, target, table, self.folder / "tmp", **{"model": self.model, "preset": self.preset} | options
+        )
         return table
 
 
@@ -69,8 +71,9 @@ def run(description, benchmarks):
     parser.add_argument("work", help="a folder for databases and tables")
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(by_name)} [all]")
     parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--preset")
     given = parser.parse_args()
     logging.basicConfig(level=logging.WARNING)
     for name in given.names or by_name:
-        for row in by_name[name](Work(given.work, given.model)):
+        for row in by_name[name](Work(given.work, given.model, given.preset)):
             print(json.dumps({"benchmark": name} | row, default=float), flush=True)

@@ -27,7 +27,7 @@ def _fresh(work, name):
     return work.folder / name
 
 
-def _megabytes(database):
+def megabytes(database):
     return {name: round(open_layer(database, name).nbytes / 1e6) for name in own_layers(database)}
 
 
@@ -89,7 +89,7 @@ def _recall(query, target, model, probes=(None,)):
 
 def _index_at(work, count):
     query, target = work.database(QUERIES, work.model), _without_index(_derived(work, count))
-    yield {"createindex": command("createindex", target), "megabytes": _megabytes(target)}
+    yield {"createindex": command("createindex", target), "megabytes": megabytes(target)}
     yield from _recall(query, target, work.model, (None, 16, 128))
     for name, options in (("index", []), ("exact", ["--probes", 0])):
         yield {"prefilter": name} | command("prefilter", query, target, _fresh(work, "pref"), *options)
@@ -132,7 +132,7 @@ def graph(work):
     plmdb.createdb([SCOPE, CATH, TARGETS], target)
     for database in (query, target):
         command("embeddb", database, *knn)
-    yield {"createindex": command("createindex", _without_index(target), *knn), "megabytes": _megabytes(target)}
+    yield {"createindex": command("createindex", _without_index(target), *knn), "megabytes": megabytes(target)}
     found = {}
     for name, options in (("exact", ["--probes", 0]), ("index", [])):
         timed = command("prefilter", query, target, _fresh(work, "pref"), *knn, "--max-seqs", 100, *options)
@@ -161,7 +161,7 @@ def growth(work):
         row["prefilter"] = command("prefilter", query, large, _fresh(work, "pref"), *LIMIT)
         row["createindex"] = command("createindex", large, *LIMIT)
         row["prefilter, indexed"] = command("prefilter", query, large, _fresh(work, "pref"), *LIMIT)
-        yield row | {"megabytes": _megabytes(large)}
+        yield row | {"megabytes": megabytes(large)}
 
         sides = _derived(work, 2000 * times, [SCOPE], True), _derived(work, 50_000, [SCOPE], True)
         pref, pred, aln, swapped = (_fresh(work, name) for name in ("pref", "pred", "aln", "swapped"))
@@ -171,7 +171,7 @@ def growth(work):
         row["search"] = command("search", *sides, _fresh(work, "pref"), "-e", 1e9, *LIMIT)
         row["convertalis"] = command("convertalis", *sides, aln, work.folder / "out.m8", *LIMIT)
         row["swapresults"] = command("swapresults", *sides, aln, swapped, *LIMIT)
-        yield row | {"megabytes": _megabytes(aln)}
+        yield row | {"megabytes": megabytes(aln)}
 
 
 def small_model(work):
@@ -208,7 +208,7 @@ def proteome(work):
     for name, options in (("default", ["--model", work.model]), ("small", ["--model", SMALL, "--no-codes"])):
         database, table = _fresh(work, f"proteome-{name}"), work.folder / "out.m8"
         row = {"createdb": command("createdb", *fastas, database), "embeddb": command("embeddb", database, *options)}
-        row["megabytes"] = _megabytes(database)
+        row["megabytes"] = megabytes(database)
         for run_name in ("first query", "again"):
             row[run_name] = command("easy-search", one, database, table, "--align-model", work.model)
         yield {"target": name} | row

@@ -8,7 +8,7 @@ from benchmarks.common import DEBIAN, Work, mmseqs, read_proteins, run
 from benchmarks.measures import DATA, measure
 from plmdb.readers.identifiers import short_id
 from plmdb.training import decoys
-from plmdb.training.proteins import merged_fold, read_labelled
+from plmdb.training.proteins import merged_fold, read_labelled, scope_level
 
 SCOPE, CATH, MULTIDOMAIN = (DATA / "scope/test.fasta", DATA / "cath/cath20.fasta", DATA / "pfam/multidomain.fasta")
 PFAM = {"hmm": DATA / "pfam/Pfam-subset.hmm.gz", "clans": DATA / "pfam/Pfam-subset.hmm.dat"}
@@ -55,6 +55,29 @@ def small_databases(work):
             hits = found_hits(work, "tenth", tenth, tenth, evalue=1, num_iterations=rounds)
             false += hits.evalue[hits["query"].map(folds) != hits.target.map(folds)].tolist()
         yield {"iterations": rounds} | {cut: np.sum(np.array(false) <= cut) / len(proteins) for cut in CUTS}
+
+
+def families(work):
+    """Pairs of SCOPe40-test that share a cluster, against those that share a superfamily."""
+    labels, prefix = {name: scope_level(label, 3) for name, label, _ in read_labelled(SCOPE)}, work.folder / "families"
+    ours = {"model": work.model, "preset": work.preset}
+    programs = {
+        "plmdb": lambda: plmdb.easy_cluster(SCOPE, prefix, work.folder / "tmp", **ours),
+        "mmseqs": lambda: mmseqs("easy-cluster", SCOPE, prefix, work.folder / "mmseqs", "-s", 7.5),
+    }
+    for name, cluster in programs.items():
+        cluster()
+        table = _table(f"{prefix}_cluster.tsv", "query,target")
+        table["label"] = table.target.map(labels)
+        right, joined, related = (
+            (table.groupby(keys).size() ** 2).sum() - len(table) for keys in (["query", "label"], "query", "label")
+        )
+        yield {
+            "program": name,
+            "clusters": table["query"].nunique(),
+            "recall": right / related,
+            "precision": right / joined,
+        }
 
 
 def cath(work):
@@ -249,6 +272,7 @@ if __name__ == "__main__":
             scope,
             float32,
             small_databases,
+            families,
             cath,
             multidomain,
             with_pfam,

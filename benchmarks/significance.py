@@ -60,7 +60,7 @@ def default_table(work):
         yield from rows(name, table, (10, 2, 0.01))
 
 
-def _swiss_prot_hits(work):
+def swiss_prot_hits(work):
     """blastp's best alignment of each pair, for the last 200 of Debian's queries."""
     queries = work.fasta("kingdoms", dict(list(read_proteins(DEBIAN / "QUERY.fasta.gz").items())[300:]))
     swiss_prot = os.environ["PLMDB_SWISSPROT"]
@@ -70,11 +70,11 @@ def _swiss_prot_hits(work):
     return read_proteins(queries), read_proteins(swiss_prot), hits.drop_duplicates(["query", "target"])
 
 
-def _agreement(work, name, queries, targets, blast, swiss_prot, **options):
+def agreement(work, name, queries, targets, blast, swiss_prot, database=None, **options):
     """E-values count as many residues as Swiss-Prot has."""
     blast = blast[blast["query"].isin(queries) & blast.target.isin(targets)]
     size = round(sum(map(len, swiss_prot.values())) / np.mean(list(map(len, targets.values()))))
-    fastas = work.fasta(f"{name}-query", queries), work.fasta(f"{name}-target", targets)
+    fastas = work.fasta(f"{name}-query", queries), database or work.fasta(f"{name}-target", targets)
     ours = found_hits(work, name, *fastas, "query,target,evalue,bits,qstart,qend", db_size=size, **options)
     both = blast.merge(ours, on=["query", "target"], how="left", suffixes=("_blast", ""))
     sure, best = both[both.blast_evalue < 1e-10], blast.groupby("query").blast_bits.max()
@@ -95,20 +95,20 @@ def _agreement(work, name, queries, targets, blast, swiss_prot, **options):
 
 def blast_sample(work):
     """Each query's two best relatives, its weakest one below 1e-10, and three at random."""
-    queries, swiss_prot, blast = _swiss_prot_hits(work)
+    queries, swiss_prot, blast = swiss_prot_hits(work)
     by_query, sure = blast.groupby("query"), blast[blast.blast_evalue < 1e-10].groupby("query")
     chosen = pd.concat([by_query.head(2), sure.tail(1), blast.sample(frac=1, random_state=0).groupby("query").head(3)])
     targets = {name: swiss_prot[name] for name in chosen.target}
-    yield _agreement(work, "blast-sample", queries, targets, blast, swiss_prot)
+    yield agreement(work, "blast-sample", queries, targets, blast, swiss_prot)
 
 
 def blast_families(work):
     """Every relative of a fifth of the queries, so that large families crowd the lists. With the 8M model."""
-    queries, swiss_prot, blast = _swiss_prot_hits(work)
+    queries, swiss_prot, blast = swiss_prot_hits(work)
     queries = dict(list(queries.items())[::5])
     targets = {name: swiss_prot[name] for name in blast.target[blast["query"].isin(queries)]}
     for max_seqs in (None, 300):
-        figures = _agreement(
+        figures = agreement(
             work, "blast-families", queries, targets, blast, swiss_prot, model="esm2-8m", max_seqs=max_seqs
         )
         yield {"max_seqs": max_seqs} | figures

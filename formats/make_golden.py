@@ -12,6 +12,8 @@ PROTEINS = """\
 MQIFVKTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDGRTLSDYNIQKESTLHLVLRLRGG
 >nedd8 human, residues 1-76
 MLIKVKTLTGKEIEIDIEPTDKVERIKERVEEKEGIPPQQQRLIYSGKQMNDEKTAADYKILGGSVLHLVLALRGG
+>fragment of ubiquitin
+KTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDG
 >peptide
 MKV
 """
@@ -39,3 +41,9 @@ if __name__ == "__main__":
     plmdb.embeddb(bare, like=database, no_codes=True)
     (query := folder / "query.fasta").write_text(PROTEINS[: PROTEINS.index(">nedd8")])
     plmdb.easy_search(query, bare, os.devnull, align_model="esm2-8m")
+    plmdb.createdb(fasta, borrowing := folder / "representatives")
+    plmdb.linclust(borrowing, folder / "clusters")
+    plmdb.embeddb(borrowing, like=database, representatives=True)
+    plmdb.createindex(borrowing)
+    plmdb.createdb(query, folder / "profiled")
+    plmdb.easy_search(folder / "profiled", database, os.devnull, preset="fast", model="esm2-8m")

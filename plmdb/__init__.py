@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
     from plmdb.commands.checkdb import checkdb
+    from plmdb.commands.cluster import cluster
     from plmdb.commands.concatdbs import concatdbs
     from plmdb.commands.convert2fasta import convert2fasta
     from plmdb.commands.convert2mmseqs import convert2mmseqs
@@ -22,10 +23,13 @@ if TYPE_CHECKING:
     from plmdb.commands.createtsv import createtsv
     from plmdb.commands.databases import databases
     from plmdb.commands.dbinfo import dbinfo
+    from plmdb.commands.easy_cluster import easy_cluster
+    from plmdb.commands.easy_linclust import easy_linclust
     from plmdb.commands.easy_rbh import easy_rbh
     from plmdb.commands.easy_search import easy_search
     from plmdb.commands.embeddb import embeddb
     from plmdb.commands.filterdb import filterdb
+    from plmdb.commands.linclust import linclust
     from plmdb.commands.lndb import lndb
     from plmdb.commands.mergedbs import mergedbs
     from plmdb.commands.pfamannotate import pfamannotate
@@ -49,6 +53,7 @@ __all__ = [
     "align",
     "calibrate",
     "checkdb",
+    "cluster",
     "concatdbs",
     "convert2fasta",
     "convert2mmseqs",
@@ -59,10 +64,13 @@ __all__ = [
     "createtsv",
     "databases",
     "dbinfo",
+    "easy_cluster",
+    "easy_linclust",
     "easy_rbh",
     "easy_search",
     "embeddb",
     "filterdb",
+    "linclust",
     "lndb",
     "mergedbs",
     "pfamannotate",

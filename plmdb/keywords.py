@@ -49,6 +49,7 @@ class EmbeddingKeywords(LayerKeywords, ResourceKeywords, total=False):
     precision: Precision
     db_load_mode: LoadMode
     gpu: bool | None
+    representatives: bool | None
 
 
 class SimilarityKeywords(TypedDict, total=False):
@@ -111,13 +112,43 @@ class IndexKeywords(LayerKeywords, ResourceKeywords, total=False):
     pass
 
 
+class LinclustKeywords(ResourceKeywords, total=False):
+    """None stands for the command's own default."""
+
+    min_seq_id: float | None
+    coverage: float | None
+    cov_mode: CoverageMode | None
+
+
+class EasyLinclustKeywords(LinclustKeywords, total=False):
+    dialect: str | None
+
+
+class FamilyKeywords(LinclustKeywords, LayerKeywords, total=False):
+    precision: Precision
+    gpu: bool | None
+    max_seqs: int | None
+    sensitivity: float
+    evalue: float | None
+    num_iterations: int
+
+
+class EasyFamilyKeywords(FamilyKeywords, total=False):
+    dialect: str | None
+
+
 def spelled_out(function: Function) -> Function:
     """Give a function that takes `**keywords: Unpack[...]` the signature that lists them, and hold callers to it."""
     signature = inspect.signature(function)
     *named, gathered = signature.parameters.values()
     (declared,) = typing.get_args(gathered.annotation)
     keywords = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=DEFAULTS.get(name), annotation=annotation)
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None if type(None) in typing.get_args(annotation) else DEFAULTS[name],
+            annotation=annotation,
+        )
         for name, annotation in declared.__annotations__.items()
     ]
     signature = signature.replace(parameters=[*named, *keywords])

@@ -20,6 +20,8 @@ DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
 FULL_SENSITIVITY = 7.5
 USUAL_NEIGHBOURS = 300
+NEAR_IDENTITY, NEAR_COVERAGE = 0.3, 0.8  # of a member, with its representative
+FAMILY_COVERAGE = 0.8
 DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstart,tend,evalue,bits"
 FORMAT_MODES = ("0", "2", "3", "4", "commented", "pairs", "a3m", "fasta", "best")
 _OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
@@ -64,15 +66,16 @@ AS_BLAST_MEANS_THEM = {"qseq": "qaln", "ppos": "ppositive"}  # names that MMseqs
 StrPath = str | os.PathLike[str]
 Representation = Literal["calibrated", "mean"]
 Precision = Literal["fast", "float32"]
-CandidateSource = Literal["both", "vectors", "clan", "family", "all"]
+CandidateSource = Literal["both", "vectors", "clan", "family", "all", "profile"]
 Similarity = Literal["cosine", "euclidean", "plmsearch", "tmscore"]
-ScoringName = Literal["codes", "blosum62", "plmalign"]
+ScoringName = Literal["codes", "profile", "blosum62", "plmalign"]
 Mode = Literal["local", "global"]
 CoverageMode = Literal[0, 1, 2, 3, 4, 5]
 Combination = Literal["merge", "append"]
 LoadMode = Literal[0, 1, 2, 3]
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {"candidates": "profile", "scoring": "profile"},
     "plmsearch": {
         "model": "esm1b",
         "representation": "mean",
@@ -129,6 +132,7 @@ class EmbeddingOptions(OptionGroup):
     model: str | None = None
     representation: Representation | None = None
     precision: Precision = "fast"
+    representatives: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -167,8 +171,10 @@ class AlignOptions(OptionGroup):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.scoring == "profile" and self.align_model:  # which is there to give codes
+            object.__setattr__(self, "scoring", "codes")
         if self.alt_ali and (self.mode == "global" or self.scoring == "plmalign"):
-            raise UsageError("--alt-ali needs local alignment with --scoring codes or blosum62")
+            raise UsageError("--alt-ali needs local alignment with --scoring codes, profile or blosum62")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 from conftest import EXAMPLES, MODEL, ROOT
 
 from plmdb.db.candidates import all_candidates
@@ -23,8 +24,9 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*") if path.is_file() and path.name[0] != "."}
 
 
-def test_the_golden_database_opens(cli):
-    shutil.copytree(ROOT / "formats/golden-1", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_golden_database_opens(cli, version):
+    shutil.copytree(ROOT / f"formats/golden-{version}", ".", dirs_exist_ok=True)
     columns = ["--format-mode", 4, "--format-output", "query,target,theader,qaln,taln,evalue,predtm"]
     assert cli("convertalis", "DB", "DB", "result", "-", *columns) == [
         line.split("\t") for line in Path("result.tsv").read_text().splitlines()
@@ -52,6 +54,19 @@ def test_the_golden_indices_and_candidates_serve(cli):
     ]
 
 
+def test_the_golden_representatives_and_profiles_serve(cli):
+    shutil.copytree(ROOT / "formats/golden-2", ".", dirs_exist_ok=True)
+    before = snapshot(".")
+    for target, options in (("representatives", []), ("DB", ["--preset", "fast", "--model", MODEL])):
+        assert {row[1] for row in cli("easy-search", "profiled", target, "-", *options)} == {
+            "ubiquitin",
+            "nedd8",
+            "fragment",
+        }
+    assert snapshot(".") == before
+    assert ["ubiquitin", "fragment"] in cli("createtsv", "representatives", "representatives", "clusters", "-")
+
+
 def test_the_specification_is_enough_to_read_a_sequence():
     database = ROOT / "formats/golden-1/DB"
     manifest = json.loads((database / "sequences.json").read_text())
@@ -64,9 +79,9 @@ def test_the_specification_is_enough_to_read_a_sequence():
 
 def test_a_newer_format_is_refused_and_kept(cli, databases):
     manifest = Path("T/sequences.json")
-    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 2'))
-    assert "version 2 is newer" in cli.error("prefilter", "Q", "T", "out")
-    assert "version 2 is newer" in cli.error("createdb", EXAMPLES / "query.fasta", "T")
+    manifest.write_text(manifest.read_text().replace('"version": 1', '"version": 3'))
+    assert "version 3 is newer" in cli.error("prefilter", "Q", "T", "out")
+    assert "version 3 is newer" in cli.error("createdb", EXAMPLES / "query.fasta", "T")
 
 
 def test_every_truncated_or_missing_file_is_named(cli, databases):

@@ -42,7 +42,7 @@ class Database:
 
     def _embedding(self, model: str | None, representation: Representation) -> Embedding:
         holdings = Holdings(self._sequences, Embedding.all_of(self._sequences.layer.database), [])
-        return stored_embedding(holdings, EmbeddingOptions(model, representation))
+        return stored_embedding(holdings, EmbeddingOptions(model, representation, representatives=False))
 
     def vectors(self, model: str | None = None) -> Vectors:
         """The mapped int8 `values`, their `scales` and `offsets`; `.whole(rows)` gives floats."""

@@ -41,7 +41,9 @@ class Searcher:
     def search(self, queries: QueryInput, columns: str = DEFAULT_COLUMNS) -> HitTable:
         """`queries` is a sequence, a record, FASTA text or a FASTA file; several of those; or a mapping from ids."""
         layout, sequences, target = Layout.of(columns), as_sequences(queries), self._pipeline.target
-        check_scores(target.encoder, self._pipeline.scoring, self._pipeline.options, layout.scores)
+        check_scores(
+            target.encoder if target.embedding else None, self._pipeline.scoring, self._pipeline.options, layout.scores
+        )
         with self._workers.working() as workers:
             embedded = embed_queries(sequences, self._pipeline, workers)
             found = self._pipeline.search(embedded, range(len(embedded)), workers, layout.scores)

@@ -7,7 +7,10 @@ from plmdb.options import (
     COLUMNS,
     DEFAULT_MODEL,
     DEFAULTS,
+    FAMILY_COVERAGE,
     FORMAT_MODES,
+    NEAR_COVERAGE,
+    NEAR_IDENTITY,
     PRESETS,
     TRAINING_STEPS,
     USUAL_NEIGHBOURS,
@@ -26,7 +29,7 @@ def argument(*names: str, help: str, **settings: Any) -> Argument:
     if name in DEFAULTS:
         if choices(name):
             settings["choices"] = choices(name)
-        if DEFAULTS[name] is not None:
+        if DEFAULTS[name] is not None and not help.endswith("]"):
             help += f" [{DEFAULTS[name]}]"
     return Argument(names, {"help": help} | settings)
 
@@ -63,18 +66,33 @@ GPU = argument(
     metavar="0|1",
     help="1 embeds and searches on a GPU, 0 on the CPU [embed on a GPU if there is one]",
 )
-PRESET = argument("--preset", choices=list(PRESETS), help="a paper's method, as a set of the options below")
+PRESET = argument(
+    "--preset",
+    choices=list(PRESETS),
+    help="a set of the options below: fast embeds only the queries, and the others are the papers' methods",
+)
 EMBEDDING = [
     PRESET,
     MODEL,
     REPRESENTATION,
     argument("--precision", help="fast is int8 on a CPU and float16 on a GPU; float32 needs torch"),
+    argument(
+        "--representatives",
+        type=_switch,
+        metavar="0|1",
+        help="1 embeds each family of near copies in the target once, 0 every protein [1 if that saves minutes]",
+    ),
     argument("--db-load-mode", type=int, help="1 and 3 read the target into memory first; 0 and 2 map it"),
     GPU,
 ]
 EMBEDDB = [
     argument("--like", metavar="DB", help="use the model and the calibration of this database"),
     argument("--calibration", metavar="FILE", help="use this file from plmdb calibrate"),
+    argument(
+        "--clusters",
+        metavar="CLU",
+        help="take the representatives from a clustering: a result of plmdb or MMseqs2, or PREFIX_cluster.tsv",
+    ),
     argument(
         "--no-codes",
         action="store_true",
@@ -100,7 +118,8 @@ PFAM = [
 PREFILTER = [
     argument(
         "--candidates",
-        help="nearest vectors plus shared clans; vectors alone; only a shared clan or family; every target",
+        help="nearest vectors plus shared clans; vectors alone; only a shared clan or family; every target; "
+        "the best matches of the query's predicted profile",
     ),
     argument(
         "--max-seqs",
@@ -125,7 +144,10 @@ SIMILARITY = [
 ]
 PREDICT = [*SIMILARITY, argument("--min-similarity", type=float, metavar="X", help="keep the pairs above this")]
 ALIGN = [
-    argument("--scoring", help="[codes with a calibrated embedding, or else blosum62]"),
+    argument(
+        "--scoring",
+        help="profile needs no embedding of the target [codes with a calibrated embedding, or else blosum62]",
+    ),
     argument(
         "--align-model",
         metavar="NAME",
@@ -185,12 +207,35 @@ CALIBRATE = [
     MODEL,
     argument("--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"),
     argument("--sample", type=float, metavar="SHARE", help="train on this share of the proteins [1]"),
-    argument("--steps", type=_positive, metavar="N", help=f"training steps for the residue codes [{TRAINING_STEPS}]"),
+    argument(
+        "--steps",
+        type=_positive,
+        metavar="N",
+        help=f"training steps for the residue codes or the profile head [{TRAINING_STEPS}]",
+    ),
     argument(
         "--statistics", action="store_true", help="fit only the statistics of a model that has a shipped calibration"
     ),
+    argument("--profile-head", action="store_true", help="fit the head and the statistics of --preset fast instead"),
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
     GPU,
+]
+
+
+def _joining(identity: float, coverage: float, cov_mode: int) -> list[Argument]:
+    return [
+        argument("--min-seq-id", type=float, metavar="0..1", help=f"a member's least identity [{identity}]"),
+        argument("-c", dest="coverage", type=float, metavar="0..1", help=f"the least coverage [{coverage}]"),
+        argument("--cov-mode", type=int, help=f"coverage of 0 both, 1 the member, 2 the representative [{cov_mode}]"),
+    ]
+
+
+LINCLUST, FAMILIES = _joining(NEAR_IDENTITY, NEAR_COVERAGE, 1), _joining(0, FAMILY_COVERAGE, 0)
+FAMILY_SEARCH = [
+    option
+    for option in (*EMBEDDING, *PREFILTER, *ALIGN, *WORKFLOW)
+    if option.names[0]
+    in ["--preset", "--model", "--representation", "--precision", "--gpu", "--max-seqs", "-s", "-e", "--num-iterations"]
 ]
 APPEND = argument("--append", action="store_true", help="add the proteins to those that it has")
 DROP_EMBEDDED = argument(

@@ -1,4 +1,4 @@
-"""Tell apart the paths of `QUERY... TARGET OUT [TMP]`."""
+"""Tell apart the paths of `QUERY... TARGET OUT [TMP]` and of `FASTA... PREFIX [TMP]`."""
 
 import os
 import re
@@ -34,10 +34,10 @@ def _ends_with_tmp(before_last: str, last: str, format_mode: str | None) -> bool
     return is_folder_for_tmp or not _is_a_target(before_last, format_mode)
 
 
-def with_tmp_apart(arguments: dict[str, Any]) -> dict[str, Any]:
-    """The parser gives QUERY all but the last two paths. The last is TMP unless the one before it is a target."""
-    *queries, target = arguments["query"]
-    output, tmp = arguments["target"], arguments["output"]
-    if queries and _ends_with_tmp(output, tmp, arguments.get("format_mode")):
-        return arguments | {"query": queries, "target": target, "output": output, "tmp": tmp}
+def with_tmp_apart(arguments: dict[str, Any], names: list[str]) -> dict[str, Any]:
+    """The parser gives the first of the paths' `names` all that it can. The last is TMP unless it follows an input."""
+    *inputs, surplus = arguments[names[0]]
+    moved = [surplus, *(arguments[name] for name in names[1:-1])]
+    if inputs and _ends_with_tmp(moved[-2], moved[-1], arguments.get("format_mode")):
+        return arguments | dict(zip(names, [inputs, *moved], strict=True))
     return arguments

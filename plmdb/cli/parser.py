@@ -105,5 +105,5 @@ def parse(argv: list[str]) -> tuple[Command, dict[str, Any]]:
     if command.name.startswith("easy-"):
         from plmdb.cli.easy_paths import with_tmp_apart
 
-        return command, with_tmp_apart(vars(given))
+        return command, with_tmp_apart(vars(given), [names[0] for names, _ in command.positionals])
     return command, vars(given)

@@ -38,6 +38,13 @@ _EASY = [
     _TABLE,
     _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
 ]
+_UNUSED_TMP = _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")
+_CLUSTERS = _path("output", "CLU", "the result to write: each representative's members")
+_EASY_CLUSTERING = [
+    _path("inputs", "FASTA", "FASTA files, or one database; - is standard input", nargs="+"),
+    _path("prefix", "PREFIX", "write PREFIX_cluster.tsv, PREFIX_rep_seq.fasta and PREFIX_all_seqs.fasta"),
+    _EASY[-1],
+]
 _NEW_DATABASE = _path("output", "OUT", "the database to write")
 _ANY_DATABASE = _path("database", "DB", "a database or a result")
 
@@ -78,7 +85,7 @@ COMMANDS = [
         "createindex",
         "Index a large database's embedding, for a faster prefilter",
         "targetDB",
-        [_DATABASE, _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")],
+        [_DATABASE, _UNUSED_TMP],
         {"embedding": [arguments.PRESET, arguments.MODEL, arguments.REPRESENTATION]},
     ),
     Command(
@@ -92,7 +99,7 @@ COMMANDS = [
         "search",
         "Prefilter, predict and align",
         "queryDB targetDB aln",
-        [*_SIDES, _OUTPUT, _path("tmp", "TMP", "accepted as in MMseqs2, and not needed", nargs="?")],
+        [*_SIDES, _OUTPUT, _UNUSED_TMP],
         _SEARCH | {"cluster": arguments.CLUSTER},
     ),
     Command(
@@ -152,6 +159,34 @@ COMMANDS = [
         "a.fasta b.fasta pairs.m8 tmp",
         _EASY,
         _SEARCH | {"table": arguments.TABLE},
+    ),
+    Command(
+        "easy-linclust",
+        "Cluster close sequences by their letters, in linear time: FASTA files in, tables out",
+        "proteins.fasta near --min-seq-id 0.5",
+        _EASY_CLUSTERING,
+        {"clustering": arguments.LINCLUST, "table": [arguments.DIALECT]},
+    ),
+    Command(
+        "easy-cluster",
+        "Group proteins into remote families: FASTA files in, tables out",
+        "proteins.fasta families tmp",
+        _EASY_CLUSTERING,
+        {"clustering": arguments.FAMILIES, "search": arguments.FAMILY_SEARCH, "table": [arguments.DIALECT]},
+    ),
+    Command(
+        "linclust",
+        "Cluster a database's close sequences by their letters, in linear time",
+        "targetDB clu",
+        [_DATABASE, _CLUSTERS, _UNUSED_TMP],
+        {"clustering": arguments.LINCLUST},
+    ),
+    Command(
+        "cluster",
+        "Group a database's proteins into remote families",
+        "targetDB clu tmp",
+        [_DATABASE, _CLUSTERS, _EASY[-1]],
+        {"clustering": arguments.FAMILIES, "search": arguments.FAMILY_SEARCH},
     ),
     _tool(
         "databases",

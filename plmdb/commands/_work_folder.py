@@ -4,8 +4,9 @@ Each is named after the files' names and then their content. So the editions of 
 """
 
 import os
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from plmdb.commands.createdb import createdb
@@ -13,6 +14,7 @@ from plmdb.db.embeddings import Embedding
 from plmdb.embedding.plan import Holdings
 from plmdb.embedding.superseded import keep_only_what_is_unique
 from plmdb.errors import PlmdbError, UsageError
+from plmdb.options import StrPath
 from plmdb.readers.mmseqs import MmseqsDatabase, is_mmseqs
 from plmdb.storage.digests import file_digest, fingerprint
 from plmdb.storage.locks import locked
@@ -62,3 +64,10 @@ class WorkFolder:
                 # One that is in use, damaged or someone else's is left as it is.
                 with suppress(PlmdbError, OSError), locked(edition, _IN_USE):
                     keep_only_what_is_unique(edition, embeddings)
+
+
+@contextmanager
+def work_folder(tmp: StrPath | None) -> Iterator[WorkFolder]:
+    """Without `tmp`, one that is deleted afterwards."""
+    with ExitStack() as stack:
+        yield WorkFolder(Path(tmp or stack.enter_context(tempfile.TemporaryDirectory())), stack)

@@ -1,13 +1,10 @@
 """What the search commands share."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
-from pathlib import Path
 from typing import NamedTuple
 
-from plmdb.commands._work_folder import WorkFolder
+from plmdb.commands._work_folder import work_folder
 from plmdb.commands.createdb import NoProteinsError
 from plmdb.db.results import check_result_path
 from plmdb.db.sequences import Sequences
@@ -68,9 +65,8 @@ def easy_workflow(
     with (
         options.resources.workers().working() as workers,
         layout.writer(output, workers) as write,
-        ExitStack() as stack,
+        work_folder(tmp) as folder,
     ):
-        folder = WorkFolder(Path(tmp or stack.enter_context(tempfile.TemporaryDirectory())), stack)
         try:
             query_db = folder.open(query_paths)
         except NoProteinsError:  # an earlier step of a pipeline found nothing

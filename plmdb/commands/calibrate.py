@@ -17,6 +17,7 @@ from plmdb.searching.preparing import plan_search, prepare_search
 from plmdb.writers.files import write_bytes
 
 _DEPTHS = (3 / 6, 4 / 6, 5 / 6)  # the last layers serve the training task, and tell less about folds
+_PROFILE_DEPTHS = (5 / 6, 1)  # but that task is to predict letters
 
 
 def _fit_statistics(data: Path, model: str, sample: float, folder: Path, resources: Resources) -> Any:
@@ -29,7 +30,14 @@ def _fit_statistics(data: Path, model: str, sample: float, folder: Path, resourc
     )
     fasta.write_bytes(b"".join(b">%d\n%s\n" % (row, protein.sequence) for row, protein in enumerate(proteins)))
     createdb(fasta, database)
-    embeddb(database, model=model, representation="calibrated", gpu=resources.gpu, threads=resources.threads)
+    embeddb(
+        database,
+        model=model,
+        representation="calibrated",
+        representatives=False,
+        gpu=resources.gpu,
+        threads=resources.threads,
+    )
     options, holdings = SearchOptions.of({"model": model, "evalue": math.inf}), Holdings.open(database)
     with resources.workers().working() as workers:
         queries, pipeline = prepare_search(plan_search(holdings, holdings, options, "search"), options, workers)
@@ -45,14 +53,19 @@ def calibrate(
     sample: float = 1.0,
     steps: int = TRAINING_STEPS,
     statistics: bool = False,
+    profile_head: bool = False,
     cache: StrPath | None = None,
     gpu: bool | None = None,
     threads: int | None = None,
 ) -> None:
-    """Fit a calibration for `model` on the training files in the folder `data`, or only its `statistics`."""
+    """Fit a calibration for `model` on the training files in the folder `data`, or only its `statistics`.
+
+    With `profile_head`, fit what `--preset fast` needs instead.
+    """
     require("torch", "torch")
     require("scipy", "torch")
     from plmdb.training.fitting import fit_calibration
+    from plmdb.training.profiles import fit_profile_model
     from plmdb.training.states import StateCache
 
     if not 0.02 <= sample <= 1:
@@ -71,7 +84,8 @@ def calibrate(
         return
     chosen = identified(find_model(model))
     network = load_network(chosen, choose_device(gpu))
-    layers = sorted(set(layers or [max(1, round(share * network.depth)) for share in _DEPTHS]))
+    fit, depths = (fit_profile_model, _PROFILE_DEPTHS) if profile_head else (fit_calibration, _DEPTHS)
+    layers = sorted(set(layers or [max(1, round(share * network.depth)) for share in depths]))
     if not 1 <= layers[0] <= layers[-1] <= network.depth:
         raise UsageError(f"--layers: {chosen.name} has the layers 1 to {network.depth}")
     with (
@@ -81,4 +95,4 @@ def calibrate(
     ):
         states = StateCache(Path(cache or scratch), chosen, network, workers)
         states.folder.mkdir(parents=True, exist_ok=True)
-        file.write(records.to_bytes(fit_calibration(Path(data), layers, sample, steps, states)))
+        file.write(records.to_bytes(fit(Path(data), layers, sample, steps, states)))

@@ -83,10 +83,8 @@ def databases(
     log.info("%s: needs about %g GB of disk, and %s at 10 MB a second", name, gigabytes, duration(100 * gigabytes))
     if source.distinct_residues and not prott5_vectors:
         time, disk = duration(source.distinct_residues / _RESIDUES_PER_CORE_SECOND), source.distinct_residues * 72e-9
-        log.info(
-            "plmdb embeddb will then need at least %.0f GB, and about %s divided by the number of cores", disk, time
-        )
-        log.info("With --model esm2-8m --no-codes it needs a tenth of both, and each search embeds its own candidates")
+        log.info("plmdb embeddb will then need up to %.0f GB, and about %s divided by the number of cores", disk, time)
+        log.info("Near copies cut both, in Swiss-Prot to a sixth. A search with --preset fast needs no embedding")
     work.mkdir(parents=True, exist_ok=True)
     folder = work / f".plmdb-download-{Path(database).absolute().name}"
     if shutil.disk_usage(work).free + _bytes_in(folder) < gigabytes * 1e9:

@@ -35,7 +35,10 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
             yield "made by", opened.step
             yield from ((side, facts["name"]) for side, facts in opened.sides.items())
         case Embedding(encoder=encoder):
-            yield "proteins", opened.proteins
+            yield "proteins", opened.segments.proteins if opened.segments else opened.proteins
+            if opened.segments:
+                yield "representatives", opened.segments.representatives
+                yield "embedded residues", len(opened.segments.residues)
             yield "model", f"{encoder.model.source} {encoder.model.revision}".strip()
             yield "precision", "imported" if manifest["imported"] else manifest["precision"]
             yield "calibration", encoder.calibration.provenance if encoder.is_calibrated else "none"

@@ -43,4 +43,5 @@ def easy_rbh(
     **keywords: Unpack[EasyKeywords],
 ) -> None:
     """Write the pairs that are each other's best hit."""
+    keywords["representatives"] = False  # each side is the query once, and a query never borrows
     easy_workflow(_reciprocal, query, target, output, tmp, keywords)

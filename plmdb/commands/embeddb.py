@@ -13,6 +13,7 @@ from plmdb.encoders.registry import find_model
 from plmdb.errors import UsageError
 from plmdb.keywords import EmbeddbKeywords, spelled_out
 from plmdb.options import EmbeddingOptions, Resources, StrPath
+from plmdb.readers.clusters import clusters_digest
 from plmdb.storage.layer import intact_layer
 from plmdb.writers.files import refuse_overwrite
 from plmdb.writers.vectors import check_export_name, export_vectors
@@ -37,12 +38,17 @@ def _plan(
     return plan_layer(holdings, request if like else request.with_defaults(), detail, template, calibration)
 
 
+def _has_other_clusters(stored: Embedding, clusters: StrPath, holdings: Holdings) -> bool:
+    return bool(stored.segments and stored.segments.clusters != clusters_digest(clusters, holdings.sequences))
+
+
 @spelled_out
 def embeddb(
     database: StrPath,
     *,
     like: StrPath | None = None,
     calibration: StrPath | None = None,
+    clusters: StrPath | None = None,
     no_codes: bool = False,
     store_residues: bool = False,
     source: StrPath | None = None,
@@ -62,6 +68,17 @@ def embeddb(
         if options.representation == "calibrated" or calibration:
             raise UsageError("--store-residues goes with --representation mean")
         options = replace(options, representation="mean")
+    if keywords.get("preset") == "fast":
+        log.info("%s: --preset fast searches a target as it is, so there is nothing to embed", database)
+        return
+    if clusters:
+        if options.representatives is False or source:
+            raise UsageError("--clusters goes with neither --representatives 0 nor --from")
+        options = replace(options, representatives=True)
+    if export and options.representatives:
+        raise UsageError("--export writes a vector for every protein, so it does not go with representatives")
+    if export or (like and options.representatives is None):  # queries never borrow
+        options = replace(options, representatives=False)
     if export:
         check_export_name(Path(export))
         refuse_overwrite(export, database, source or database)
@@ -76,6 +93,8 @@ def embeddb(
             embedding = import_embedding(plan, Path(source), resources, workers)
         else:
             plan = _plan(holdings, options, detail, like, calibration, bool(export))
+            if clusters and (not plan.stored or _has_other_clusters(plan.stored, clusters, holdings)):
+                plan = replace(plan, stored=None, clusters=clusters)
             # A rerun repairs damage. Each shard would read the whole layer to find that there is none.
             if plan.stored and (resources.shard or intact_layer(database, plan.name)):
                 log.info("%s: already embedded with %s", database, plan.encoder)

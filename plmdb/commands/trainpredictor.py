@@ -33,7 +33,10 @@ def trainpredictor(
     refuse_overwrite(output, database, scores)
     refuse_other_kind(output, "an SS-predictor")
     holdings = Holdings.open(database)
-    sequences, embedding = holdings.sequences, stored_embedding(holdings, EmbeddingOptions(model, representation))
+    sequences, embedding = (
+        holdings.sequences,
+        stored_embedding(holdings, EmbeddingOptions(model, representation, representatives=False)),
+    )
     table = read_tm_scores(scores)
     names = {to_bytes(name) for pair in table for name in pair[:2]}
     rows = match_ids(map(sequences.id, range(len(sequences))), names)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.db.segments import Segments
 from plmdb.db.sequences import (
     EMBEDDING_PREFIX,
     MAX_RESIDUES,
@@ -24,6 +25,7 @@ from plmdb.encoders.files import Model
 from plmdb.encoders.registry import registered
 from plmdb.errors import PlmdbError
 from plmdb.options import Precision, StrPath
+from plmdb.scoring import predicted
 from plmdb.scoring.neighbours import Vectors
 from plmdb.storage import rules
 from plmdb.storage.draft import Draft
@@ -33,6 +35,7 @@ from plmdb.storage.scratch import joined
 # The offsets that divide each array among the proteins; None for one row a protein.
 _DIVIDED_BY = {
     "codes": "offsets",
+    "profiles": "offsets",
     "residue_states": "offsets",
     "vectors": "vector_offsets",
     "vector_scales": "vector_offsets",
@@ -50,10 +53,12 @@ class Detail(NamedTuple):
     precision: Precision = "fast"
     codes: bool = True  # of a calibrated layer
     residue_states: bool = False  # of a mean layer
+    profiles: str = ""  # of a calibrated layer of queries: the digest of the head that predicted them
 
     def covers(self, wanted: "Detail") -> bool:
         is_precise = self.precision in (wanted.precision, "float32")
-        return is_precise and self.codes >= wanted.codes and self.residue_states >= wanted.residue_states
+        has_arrays = self.codes >= wanted.codes and self.residue_states >= wanted.residue_states
+        return is_precise and has_arrays and wanted.profiles in ("", self.profiles)
 
     def keeps(self, name: str) -> bool:
         return bool(self._asdict().get(name, True))
@@ -83,7 +88,11 @@ def _expect_arrays(layer: Layer, encoder: Encoder) -> None:
     count, offsets = expect_digests(layer), layer.expect("offsets", "<i8")
     residues = int(offsets[-1]) if len(offsets) else 0
     layer.expect_offsets("offsets", count, residues, 1, MAX_RESIDUES)
-    allowed = ("traits", "vectors", "vector_scales", "codes") if encoder.is_calibrated else ("means", "residue_states")
+    allowed = (
+        ("traits", "vectors", "vector_scales", "codes", "profiles")
+        if encoder.is_calibrated
+        else ("means", "residue_states")
+    )
     if strays := layer.arrays.keys() & _DIVIDED_BY.keys() - {*allowed}:
         raise layer.damaged(f"{min(strays)} does not belong in it")
     if not count:  # a shard may have nothing new
@@ -100,14 +109,18 @@ def _expect_arrays(layer: Layer, encoder: Encoder) -> None:
     layer.expect("traits", "<f4", (count, 2), rules.within(0, 1e6))
     if "codes" in layer.arrays:
         layer.expect("codes", "i1", (residues, heads.codes.width))
+    if "profiles" in layer.arrays:
+        layer.expect("profiles", "i1", (residues, predicted.WIDTH))
+        layer.fact("profiles", str)
 
 
 @dataclass(frozen=True, eq=False)
 class Embedding:
-    """Of a whole database, or of some proteins, which are then found by their digests."""
+    """Of a whole database, of its `segments`, or of some proteins, which are then found by their digests."""
 
     layer: Layer
     encoder: Encoder
+    segments: Segments | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Embedding.of, (self.layer, self.encoder.model)
@@ -118,7 +131,10 @@ class Embedding:
         for key in ("sequences", "precision", "imported"):
             layer.fact(key, str)
         _expect_arrays(layer, encoder := _read_encoder(layer))
-        return cls(layer, encoder.with_weights_from(model))
+        segments = Segments(layer) if "loans" in layer.arrays else None
+        if segments and "codes" not in layer.arrays:
+            raise layer.damaged("it has no codes to borrow")
+        return cls(layer, encoder.with_weights_from(model), segments)
 
     @classmethod
     def in_memory(cls, proteins: Sequence[Arrays], encoder: Encoder) -> "Embedding":
@@ -142,12 +158,17 @@ class Embedding:
 
     @property
     def proteins(self) -> int:
+        """Or segments."""
         return len(self.layer["digests"])
 
     def belongs_to(self, sequences: Sequences) -> bool:
         if self.layer.manifest["sequences"] != sequences.content:
             return False
-        if (self.proteins, self.layer["offsets"][-1]) != (len(sequences), len(sequences.residues)):
+        if self.segments:
+            fits = self.segments.proteins == len(sequences)
+        else:
+            fits = (self.proteins, self.layer["offsets"][-1]) == (len(sequences), len(sequences.residues))
+        if not fits:
             raise self.layer.damaged("it has another size than the sequences")
         return True
 
@@ -166,7 +187,9 @@ class Embedding:
     @property
     def detail(self) -> Detail:
         codes = self.has_codes or not self.encoder.is_calibrated
-        return Detail(self.layer.manifest.get("precision", "fast"), codes, "residue_states" in self.layer.arrays)
+        manifest, arrays = self.layer.manifest, self.layer.arrays
+        profiles = manifest.get("profiles", "") if "profiles" in arrays else ""
+        return Detail(manifest.get("precision", "fast"), codes, "residue_states" in arrays, profiles)
 
     def can_supply(self, encoder: Encoder, detail: Detail) -> bool:
         """Whether its proteins are what `encoder` would give, in at least this detail."""
@@ -226,4 +249,5 @@ class EmbeddingWriter:
         if self._encoder.is_calibrated:
             self._draft.append("calibration", np.frombuffer(self._encoder.calibration_file, np.uint8))
         model, precision = asdict(self._encoder.model), self._detail.precision
-        return {"sequences": sequences, "model": model, "precision": precision, "imported": imported}
+        facts = {"sequences": sequences, "model": model, "precision": precision, "imported": imported}
+        return facts | {"profiles": self._detail.profiles} if self._detail.profiles else facts

@@ -103,8 +103,8 @@ class Index:
             raise damage
         return graph
 
-    def are_real(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Of rows that the index gave, which fills its answers up with -1."""
-        if rows.max(initial=0) >= self.proteins:
+    def are_real(self, rows: NDArray[np.int64], count: int | None = None) -> NDArray[np.bool_]:
+        """Of rows that the index gave, which fills its answers up with -1. Words name the `count` proteins."""
+        if rows.max(initial=0) >= (count or self.proteins):
             raise self.layer.damaged("it names a protein that is not there")
         return rows >= 0

@@ -7,6 +7,7 @@ from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
 from plmdb.db.results import Result
+from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences
 from plmdb.options import StrPath
 from plmdb.storage.layer import LAYER_NAME, Layer, open_layer, own_layers
@@ -15,6 +16,7 @@ _READERS: dict[str, Callable[[Layer], Any]] = {
     "sequences": Sequences.of,
     "embedding": Embedding.of,
     "candidates": Embedding.of,
+    "segments": Segments,
     "index": Index,
     "domains": Domains,
     "result": Result,

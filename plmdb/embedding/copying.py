@@ -32,7 +32,8 @@ def copy_proteins(parts: Sequence[Selection], output: StrPath, drop_embedded: bo
             encoder = embeddings[0].encoder
             kind = [other for other in embeddings if same_kind(other.encoder, encoder)]
             embeddings = [other for other in embeddings if other not in kind]
-            precisions, codes, states = zip(*(embedding.detail for embedding in kind), strict=True)
+            precisions, codes, states, _ = zip(*(embedding.detail for embedding in kind), strict=True)
             detail = Detail("fast" if "fast" in precisions else "float32", all(codes), all(states))
-            plan = LayerPlan.making(Holdings.open(output, skip_damaged=True), encoder, detail)
+            borrows = any(embedding.segments for embedding in kind)
+            plan = LayerPlan.making(Holdings.open(output, skip_damaged=True), encoder, detail, detail.codes and borrows)
             write_embedding(plan, Resources(), workers, kind)

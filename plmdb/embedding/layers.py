@@ -10,11 +10,14 @@ import xxhash
 from numpy.typing import NDArray
 
 from plmdb.batching import chunks
+from plmdb.db import segments
 from plmdb.db.candidates import all_candidates, remove_candidates
 from plmdb.db.embeddings import Detail, Embedding, EmbeddingWriter, StoredProtein, find_stored
+from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences, first_rows
 from plmdb.embedding.plan import LayerPlan
 from plmdb.embedding.proteins import Embedder
+from plmdb.embedding.representatives import choose_segments, segments_name
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.registry import identified, registered, same_model
 from plmdb.errors import PlmdbError
@@ -23,8 +26,10 @@ from plmdb.parallel import Workers
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
 from plmdb.storage.jobs import Job, Part, run_job
-from plmdb.storage.layer import open_layer
+from plmdb.storage.layer import manifest_path, open_layer
+from plmdb.storage.locks import BusyError
 from plmdb.storage.scratch import spooled
+from plmdb.storage.writer import remove_layer
 
 
 class Imported(NamedTuple):
@@ -58,6 +63,7 @@ class _EmbeddingJob(Job):
     embedder: Embedder
     sources: list[Embedding]
     imported: Imported | None
+    content: str  # of the database, whose segments `sequences` may be
 
     @property
     def offsets(self) -> NDArray[Any]:
@@ -114,8 +120,16 @@ class _EmbeddingJob(Job):
                     draft.reached(row=origin.row + 1)
 
     def finish(self, draft: Draft) -> dict[str, Any]:
-        content = self.sequences.content if draft.name == self.name else ""
-        return self._writer(draft).finish(content, self.imported.digest if self.imported else "")
+        is_whole, source = draft.name == self.name, self.sequences.layer
+        facts = self._writer(draft).finish(
+            self.content if is_whole else "", self.imported.digest if self.imported else ""
+        )
+        if is_whole and isinstance(self.sequences, Segments):
+            for name in segments.ARRAYS:
+                for rows in chunks(range(len(source[name]))):
+                    draft.append(name, source[name][rows.start : rows.stop])
+            facts |= {key: source.manifest[key] for key in segments.FACTS}
+        return facts
 
 
 def write_embedding(
@@ -143,11 +157,17 @@ def write_embedding(
     identity = fingerprint(
         (sequences.content, weights or model.source, calibration, imported and imported.digest), plan.detail
     )
+    if chosen := choose_segments(database, plan, sources, workers):
+        identity = fingerprint(identity, chosen.content, chosen.clusters)
     embedder = Embedder(encoder, plan.detail, resources.gpu)
-    if not run_job(
-        _EmbeddingJob(database, plan.name, identity, resources, sequences, embedder, sources, imported), workers
-    ):
+    job = _EmbeddingJob(
+        database, plan.name, identity, resources, chosen or sequences, embedder, sources, imported, sequences.content
+    )
+    if not run_job(job, workers):
         return None
+    if manifest_path(database, segments_name(plan)).exists():
+        with suppress(BusyError):  # another shard is at it
+            remove_layer(database, segments_name(plan))
     written = Embedding.of(open_layer(sequences.layer.database, plan.name), encoder.model)
     remove_candidates(database, written)
     return written

@@ -8,6 +8,7 @@ from typing import Literal
 from plmdb.db.candidates import all_candidates
 from plmdb.db.embeddings import Detail, Embedding, embedding_name
 from plmdb.db.sequences import Sequences
+from plmdb.embedding.proteins import Embedder
 from plmdb.encoders.encoder import Encoder
 from plmdb.encoders.files import Model
 from plmdb.encoders.registry import (
@@ -15,11 +16,12 @@ from plmdb.encoders.registry import (
     find_model,
     identified,
     is_esm1b,
+    profile_model_of,
     same_model,
     shipped_calibration,
     unique_name,
 )
-from plmdb.errors import PlmdbError
+from plmdb.errors import PlmdbError, UsageError
 from plmdb.options import DEFAULT_MODEL, AlignOptions, EmbeddingOptions, Precision, Representation, ScoringName, StrPath
 
 Purpose = Literal["prefilter", "predict", "align", "search"]
@@ -62,6 +64,11 @@ class Request:
     precision: Precision = "fast"
     scoring: ScoringName | None = None
     align_model: Model | None = None
+    representatives: bool | None = None
+    scans_letters: bool = False  # the prefilter goes by profiles, and not by vectors
+
+    def accepts(self, embedding: Embedding) -> bool:
+        return self.representatives is not False or not embedding.segments
 
     @classmethod
     def of(
@@ -75,7 +82,14 @@ class Request:
             return identified(model) if model and not any(same_model(model, other) for other in known) else model
 
         scoring, align_model = (align.scoring, looked_up(align.align_model)) if align else (None, None)
-        return cls(looked_up(options.model), options.representation, options.precision, scoring, align_model)
+        return cls(
+            looked_up(options.model),
+            options.representation,
+            options.precision,
+            scoring,
+            align_model,
+            options.representatives,
+        )
 
     def with_defaults(self) -> "Request":
         """What a new layer would be, where that is certain."""
@@ -98,23 +112,40 @@ class LayerPlan:
     encoder: Encoder
     detail: Detail
     stored: Embedding | None = None  # if it is there already
+    representatives: bool | None = False  # None: if that saves enough
+    clusters: StrPath | None = None
 
     @classmethod
     def keeping(cls, database: Holdings, stored: Embedding, model: Model | None) -> "LayerPlan":
         encoder = stored.encoder.with_weights_from(model)
-        return cls(database.sequences, stored.layer.name, encoder, stored.detail, replace(stored, encoder=encoder))
+        return cls(
+            database.sequences,
+            stored.layer.name,
+            encoder,
+            stored.detail,
+            replace(stored, encoder=encoder),
+            bool(stored.segments),
+        )
 
     @classmethod
-    def making(cls, database: Holdings, encoder: Encoder, detail: Detail) -> "LayerPlan":
+    def making(
+        cls, database: Holdings, encoder: Encoder, detail: Detail, representatives: bool | None = False
+    ) -> "LayerPlan":
         """It replaces the layer of the same kind, and never that of another model with the same name."""
-        taken = {embedding.layer.name: embedding.encoder for embedding in database.embeddings}
+        taken = {embedding.layer.name: embedding for embedding in database.embeddings}
         name = embedding_name(encoder.model.name, encoder)
+        has_codes = encoder.is_calibrated and detail.codes
         if name in taken:
             name = embedding_name(unique_name(encoder.model), encoder)
         for earlier_name, earlier in taken.items():
-            if same_kind(earlier, encoder):
+            if same_kind(earlier.encoder, encoder):
                 name = earlier_name
-        return cls(database.sequences, name, encoder, detail._replace(codes=detail.codes or not encoder.is_calibrated))
+                if representatives is None and earlier.segments and has_codes:  # added proteins follow the others
+                    representatives = True
+        if representatives and not has_codes:
+            raise UsageError("members borrow residue codes, so representatives need a calibrated embedding with codes")
+        detail = detail._replace(codes=detail.codes or not encoder.is_calibrated)
+        return cls(database.sequences, name, encoder, detail, representatives=has_codes and representatives)
 
 
 @dataclass(frozen=True)
@@ -129,6 +160,8 @@ class EmbeddingPlan:
     query: LayerPlan | None
     on_demand: Encoder | None  # embeds the candidates, where the target's layer cannot serve the scoring
     coded_query: LayerPlan | None  # the queries, with codes like those of the candidates
+    profiler: Embedder | None = None  # predicts the queries' profiles
+    profiled_query: LayerPlan | None = None
 
 
 def _choose(embeddings: Sequence[Embedding], request: Request) -> Embedding | None:
@@ -152,6 +185,10 @@ def _not_embedded(database: Holdings, stale: Embedding | None, request: Request)
     asked = {"model": request.model and request.model.name, "representation": request.representation}
     flags = " ".join(f"--{name} {value}" for name, value in asked.items() if value)
     problem = f"not embedded with {flags}" if flags else "not embedded"
+    if stale and stale.belongs_to(database.sequences):
+        return PlmdbError(
+            f"{database.path}: only its representatives are embedded; run plmdb embeddb --representatives 0 on it"
+        )
     if stale:
         problem = "its embedding belongs to earlier sequences"
     return PlmdbError(f"{database.path}: {problem}; run plmdb embeddb on it")
@@ -161,7 +198,7 @@ def stored_embedding(database: Holdings, options: EmbeddingOptions) -> Embedding
     """For work that embeds nothing."""
     request = Request.of(options, [database])
     embedding = _choose(database.embeddings, request)
-    if not (embedding and embedding.belongs_to(database.sequences)):
+    if not (embedding and embedding.belongs_to(database.sequences) and request.accepts(embedding)):
         raise _not_embedded(database, embedding, request)
     return embedding
 
@@ -184,9 +221,9 @@ def plan_layer(
     else:
         encoder = Encoder.new(request.model or REGISTRY[DEFAULT_MODEL], request.representation, calibration)
     for embedding in database.current:
-        if embedding.can_supply(encoder, detail):
+        if embedding.can_supply(encoder, detail) and request.accepts(embedding):
             return LayerPlan.keeping(database, embedding, request.model)
-    return LayerPlan.making(database, encoder, detail)
+    return LayerPlan.making(database, encoder, detail, request.representatives)
 
 
 def _plan_target(
@@ -205,15 +242,16 @@ def _plan_target(
     stored = stored or _choose(target_db.embeddings, request)
     model = stored.encoder.model if stored else request.model or REGISTRY[DEFAULT_MODEL]
     detail = Detail(request.precision, codes=_aligns_with(model, request))
-    if stored and stored.belongs_to(target_db.sequences) and (not target_db.is_scratch or stored.detail.covers(detail)):
+    is_usable = stored and stored.belongs_to(target_db.sequences) and request.accepts(stored)
+    if stored and is_usable and (not target_db.is_scratch or stored.detail.covers(detail)):
         return LayerPlan.keeping(target_db, stored, request.model)
     if not may_embed:
         raise _not_embedded(target_db, stored, request)
     if not stored:
-        return LayerPlan.making(target_db, Encoder.new(model, request.representation), detail)
+        return LayerPlan.making(target_db, Encoder.new(model, request.representation), detail, request.representatives)
     if not target_db.is_scratch:
         detail = stored.detail._replace(precision=request.precision)
-    return LayerPlan.making(target_db, stored.encoder.with_weights_from(request.model), detail)
+    return LayerPlan.making(target_db, stored.encoder.with_weights_from(request.model), detail, request.representatives)
 
 
 def _aligns_with(model: Model, request: Request) -> bool:
@@ -226,7 +264,7 @@ def _plan_query(query_db: Holdings, target_db: Holdings, encoder: Encoder, detai
     comparable = [embedding for embedding in query_db.current if embedding.encoder.comparable_with(encoder)]
     least = detail if query_db.is_scratch else detail._replace(precision="fast")
     for embedding in comparable:
-        if embedding.detail.covers(least):
+        if embedding.detail.covers(least) and not embedding.segments:  # a query never borrows
             return LayerPlan.keeping(query_db, embedding, encoder.model)
     plan = LayerPlan.making(query_db, encoder, detail)
     would_replace = any(embedding.layer.name == plan.name for embedding in query_db.current)
@@ -247,6 +285,10 @@ def _codes_on_demand(target: LayerPlan | None, databases: Sequence[Holdings], re
     if target and target.detail.codes and (is_as_asked or not request.align_model):
         return None
     model = request.align_model or (None if target else request.model) or REGISTRY[DEFAULT_MODEL]
+    return _calibrated(model, databases)
+
+
+def _calibrated(model: Model, databases: Sequence[Holdings]) -> Encoder:
     earlier = [encoder for database in databases for encoder in database.encoders]
     for encoder in earlier:  # what was embedded before keeps its calibration
         if encoder.is_calibrated and same_model(encoder.model, model):
@@ -269,10 +311,13 @@ def plan_embeddings(
 ) -> EmbeddingPlan:
     """A single step refuses sides that were embedded differently. A whole search adds what is missing."""
     is_workflow, aligns = purpose == "search", purpose in ("align", "search")
+    if query_db and query_db.path.samefile(target_db.path):  # a query never borrows
+        request = replace(request, representatives=False)
     may_use_codes = aligns and request.scoring in (None, "codes")
     # `align` can embed just the candidates of a target that has no embedding.
     is_calibrated = request.with_defaults().representation == "calibrated"
-    needs_vectors = purpose != "align" or (may_use_codes and (target_db.embeddings or not is_calibrated))
+    compares_vectors = purpose != "align" and not request.scans_letters
+    needs_vectors = compares_vectors or (may_use_codes and (target_db.embeddings or not is_calibrated))
     target = _plan_target(query_db, target_db, request, is_workflow, may_embed_target) if needs_vectors else None
 
     scoring, on_demand = request.scoring if aligns else None, None
@@ -286,10 +331,18 @@ def plan_embeddings(
                 f"--scoring codes needs a calibrated embedding, and {target.encoder} is not one; use --scoring blosum62"
             )
 
-    query = coded_query = None
+    query = coded_query = profiler = profiled_query = None
+    if request.scans_letters or scoring == "profile":
+        model = request.model or (target.encoder.model if target else REGISTRY[DEFAULT_MODEL])
+        detail = Detail(request.precision, profiles=profile_model_of(model).head.digest)
+        profiler = Embedder(_calibrated(model, [target_db, query_db or target_db]), detail)
+        if query_db:
+            profiled_query = _plan_query(query_db, target_db, profiler.encoder, detail, may_add=True)
     if query_db and on_demand and scoring == "codes":
         coded_query = _plan_query(query_db, target_db, on_demand, Detail(request.precision), may_add=True)
     if query_db and target:
         detail = Detail(request.precision, codes=target.detail.codes and _aligns_with(target.encoder.model, request))
         query = _plan_query(query_db, target_db, target.encoder, detail, may_add=is_workflow or bool(request.model))
-    return EmbeddingPlan(query_db, target_db, request.precision, scoring, target, query, on_demand, coded_query)
+    return EmbeddingPlan(
+        query_db, target_db, request.precision, scoring, target, query, on_demand, coded_query, profiler, profiled_query
+    )

@@ -13,14 +13,16 @@ from numpy.typing import NDArray
 from plmdb.batching import chunks
 from plmdb.db.embeddings import Detail, Embedding
 from plmdb.db.sequences import Sequences
+from plmdb.embedding.costs import LONG_WAIT, quicker_ways
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.esm import layer_norm
 from plmdb.encoders.networks import Network, choose_device, load_network
 from plmdb.encoders.pieces import PIECE_TOKENS
-from plmdb.encoders.registry import identified
+from plmdb.encoders.registry import identified, profile_model_of
 from plmdb.encoders.running import embed_each, estimate_seconds
 from plmdb.errors import PlmdbError
 from plmdb.gpu import GpuError, fall_back
+from plmdb.models.profiles import ProfileHead
 from plmdb.parallel import Workers
 from plmdb.progress import duration, progress
 
@@ -38,6 +40,16 @@ class Embedder:
     detail: Detail = Detail()  # noqa: RUF009 - a tuple
     gpu: bool | None = None
 
+    @property
+    def _profile_head(self) -> ProfileHead | None:
+        return profile_model_of(self.encoder.model).head if self.detail.profiles else None
+
+    @property
+    def _layers(self) -> list[int]:
+        """The calibration's, and then those that only the profile head uses."""
+        for_profiles = self._profile_head.layers.tolist() if self._profile_head else []
+        return list(dict.fromkeys([*self.encoder.calibration.layers.tolist(), *for_profiles]))
+
     def load(self) -> tuple[Network, list[int]]:
         """The network, and which of its layers are used."""
         model, device = identified(self.encoder.model), choose_device(self.gpu)
@@ -51,7 +63,7 @@ class Embedder:
         calibration = self.encoder.calibration
         if calibration.layers.max() > network.depth or len(calibration.heads.vectors.centre) != network.width:
             raise PlmdbError(f"the calibration of {self.encoder} is for another model; embed the database again")
-        return network, calibration.layers.tolist()
+        return network, self._layers
 
     def bytes_needed(self, residues: int, proteins: int, mean_width: int = 0) -> float:
         """`mean_width` spares loading the network to learn it."""
@@ -73,7 +85,11 @@ class Embedder:
             if self.encoder.is_calibrated:
                 piece[:] = layer_norm(piece)
         if self.encoder.is_calibrated:
-            return len(sequence), self.encoder.calibration.heads(sequence, states)
+            calibration = self.encoder.calibration
+            arrays = calibration.heads(sequence, states[:, : len(calibration.layers)])
+            if head := self._profile_head:
+                arrays["profiles"] = head(sequence, states[:, list(map(self._layers.index, head.layers))])
+            return len(sequence), arrays
         return len(sequence), mean_arrays(states[:, 0], self.detail.residue_states)
 
     def embed(self, sequences: Sequences, rows: NDArray[Any], workers: Workers) -> Generator[Arrays]:
@@ -105,6 +121,8 @@ class Embedder:
                 self.encoder,
                 expected,
             )
+            if seconds and seconds > LONG_WAIT and not self.detail.profiles:
+                log.info(quicker_ways(seconds, total, max(layers), network.width))
         with progress("Embedding", total, "residues") as bar:
             embedded = embed_each(network, layers, map(sequences.__getitem__, rows), total, self._arrays, workers)
             for done, (length, arrays) in enumerate(embedded, 1):

@@ -28,6 +28,7 @@ class Embeddings(NamedTuple):
     target: Embedding | None
     query: Embedding | None
     coded_query: Embedding | None
+    profiled_query: Embedding | None
     cache: ProteinCache | None
 
 
@@ -70,7 +71,7 @@ def run_plan(plan: EmbeddingPlan, resources: Resources, workers: Workers, others
             return None
         database = layer.sequences.layer.database
         place = database.resolve(), layer.name  # the two sides may be one database
-        if place in made and made[place].can_supply(layer.encoder, layer.detail):
+        if place in made and made[place].can_supply(layer.encoder, layer.detail) and not made[place].segments:
             return made[place]
         if layer.stored:
             return layer.stored
@@ -83,7 +84,8 @@ def run_plan(plan: EmbeddingPlan, resources: Resources, workers: Workers, others
         made[place] = written
         return written
 
-    # The queries' codes come first, as that layer may give their vectors too.
+    # The layers with the most come first, as they may serve for the others too.
+    profiled_query = obtain(plan.profiled_query)
     coded_query, target, query = obtain(plan.coded_query), obtain(plan.target), obtain(plan.query)
     if query and target:
         _check_widths(query, target)
@@ -96,4 +98,4 @@ def run_plan(plan: EmbeddingPlan, resources: Resources, workers: Workers, others
         cache = ProteinCache(
             embedder, _sources(databases, wanted, embedder), plan.target_db.path if has_codes else None
         )
-    return Embeddings(target, query, coded_query, cache)
+    return Embeddings(target, query, coded_query, profiled_query, cache)

@@ -8,6 +8,7 @@ from plmdb.encoders.checkpoints import read_config, read_esm
 from plmdb.encoders.files import Model, is_t5, locate, weight_digests
 from plmdb.errors import PlmdbError
 from plmdb.models import calibration
+from plmdb.models.profiles import SHIPPED_PROFILES, ProfileModel, profile_model
 from plmdb.storage.digests import fingerprint
 
 _NAMED = [
@@ -98,6 +99,14 @@ def shipped_calibration(model: Model) -> Path | None:
     named = registered(model)
     path = named and calibration.SHIPPED / f"{named.name}.safetensors"
     return path if path and path.exists() else None
+
+
+def profile_model_of(model: Model) -> ProfileModel:
+    named = registered(model)
+    if not (found := named and profile_model(named.name)):
+        known = " or ".join(sorted(path.stem for path in SHIPPED_PROFILES.glob("*.safetensors")))
+        raise PlmdbError(f"{model.name} has no profile head, which --preset fast needs; use --model {known}")
+    return found
 
 
 def depth_of(model: Model) -> int:

@@ -58,15 +58,18 @@ class Vector(types.Type):
         super().__init__(f"Vector({dtype})")
 
 
-INTS, FLOATS = Vector(types.int32), Vector(types.float32)
+INTS, FLOATS, BYTES = Vector(types.int32), Vector(types.float32), Vector(types.int8)
+BYTE_LANES = 64  # on every instruction set; narrower ones take several registers
+TABLE_WORDS = 32  # that `look_up` chooses among
 _I8, _I16, _I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
 _INTS, _FLOATS = ir.VectorType(_I32, LANES), ir.VectorType(ir.FloatType(), LANES)
+_BYTES = ir.VectorType(_I8, BYTE_LANES)
 
 
 @register_model(Vector)
 class _VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: Vector) -> None:
-        super().__init__(manager, vector, _FLOATS if vector == FLOATS else _INTS)
+        super().__init__(manager, vector, {FLOATS: _FLOATS, INTS: _INTS, BYTES: _BYTES}[vector])
 
 
 def _vector_of(scalar: Any) -> Vector:
@@ -80,7 +83,7 @@ def _shuffle(builder: Any, first: Any, second: Any, picks: Any) -> Any:
 
 def _broadcast(builder: Any, scalar: Any) -> Any:
     one = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, _I32(0))
-    return _shuffle(builder, one, one, [0] * LANES)
+    return _shuffle(builder, one, one, [0] * (BYTE_LANES if scalar.type == _I8 else LANES))
 
 
 def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -132,6 +135,11 @@ def _compare(builder: Any, relation: str, a: Any, b: Any) -> Any:
 @primitive
 def splat(_: Any, scalar: Any) -> Any:
     return _lanewise(None, (scalar,), lambda builder, x: x)
+
+
+@primitive
+def splat_bytes(_: Any, scalar: Any) -> Any:
+    return BYTES(types.int8), lambda context, builder, signature, args: _broadcast(builder, args[0])
 
 
 @primitive
@@ -188,8 +196,8 @@ def largest(_: Any, a: Any) -> Any:
     """The largest lane."""
 
     def emit(builder: Any, x: Any) -> Any:
-        for bit in range(LANES.bit_length() - 1):
-            other = _shuffle(builder, x, x, (lane ^ (1 << bit) for lane in range(LANES)))
+        for bit in range(x.type.count.bit_length() - 1):
+            other = _shuffle(builder, x, x, (lane ^ (1 << bit) for lane in range(x.type.count)))
             x = builder.select(_compare(builder, ">", x, other), x, other)
         return builder.extract_element(x, _I32(0))
 
@@ -219,6 +227,20 @@ def shift_in(_: Any, a: Any, first: Any) -> Any:
 
 
 @primitive
+def rotate(_: Any, a: Any) -> Any:
+    """Move every lane up by one, and the last to lane 0."""
+    return _lanewise(None, (a,), lambda ir_, x: _shuffle(ir_, x, x, [x.type.count - 1, *range(x.type.count - 1)]))
+
+
+@primitive
+def add_saturated(_: Any, a: Any, b: Any) -> Any:
+    """For BYTES."""
+    return _lanewise(
+        BYTES, (a, b), lambda builder, x, y: _call(builder, f"llvm.sadd.sat.v{BYTE_LANES}i8", _BYTES, x, y)
+    )
+
+
+@primitive
 def decaying_maximum(_: Any, a: Any, decay: Any) -> Any:
     """Lane i becomes the maximum over j <= i of a[j] - (i - j) * decay, for decay >= 0."""
 
@@ -240,16 +262,23 @@ def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
-@primitive
-def load(_: Any, array: Any, offset: Any) -> Any:
-    """LANES 32-bit words, whatever the width of the array's elements."""
-    result = _vector_of(array.dtype)
-
+def _load(result: Vector, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         llvm = context.get_value_type(result)
         return builder.load(_address(context, builder, signature, args, llvm), align=1)
 
     return result(array, offset), generate
+
+
+@primitive
+def load(_: Any, array: Any, offset: Any) -> Any:
+    """LANES 32-bit words, whatever the width of the array's elements."""
+    return _load(_vector_of(array.dtype), array, offset)
+
+
+@primitive
+def load_bytes(_: Any, array: Any, offset: Any) -> Any:
+    return _load(BYTES, array, offset)
 
 
 @primitive
@@ -294,6 +323,38 @@ def _per_register(builder: Any, emit: Callable[..., Any], *vectors: Any) -> Any:
         for start in range(0, LANES, _REGISTER_LANES)
     ]
     return parts[0] if len(parts) == 1 else _shuffle(builder, *parts, range(LANES))  # type: ignore[call-arg]
+
+
+def _look_up(builder: Any, table: Any, indices: Any) -> Any:
+    register = ir.VectorType(ir.FloatType(), _REGISTER_LANES)
+    if INSTRUCTION_SET == "portable":
+        found = register(None)
+        for lane in map(_I32, range(_REGISTER_LANES)):
+            word = builder.load(builder.gep(table, [builder.extract_element(indices, lane)]))
+            found = builder.insert_element(found, word, lane)
+        return found
+    starts = range(0, TABLE_WORDS, _REGISTER_LANES)
+    parts = [
+        builder.load(builder.bitcast(builder.gep(table, [_I32(at)]), register.as_pointer()), align=1) for at in starts
+    ]
+    if INSTRUCTION_SET == "avx512-vnni":
+        return _call(builder, "llvm.x86.avx512.vpermi2var.ps.512", register, parts[0], indices, parts[1])
+    found = register(None)
+    for start, part in zip(starts, parts, strict=True):
+        is_reached = builder.icmp_signed(">=", indices, indices.type([start] * _REGISTER_LANES))
+        found = builder.select(is_reached, _call(builder, "llvm.x86.avx2.permps", register, part, indices), found)
+    return found
+
+
+@primitive
+def look_up(_: Any, array: Any, offset: Any, indices: Any) -> Any:
+    """In each lane, the float32 that lies its index, which is below TABLE_WORDS, after `offset`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        table = _address(context, builder, signature, args, ir.FloatType())
+        return _per_register(builder, lambda part: _look_up(builder, table, part), args[2])
+
+    return FLOATS(array, offset, indices), generate
 
 
 def _split(builder: Any, words: Any, element: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.kernels.seeds import SEGMENT_COST, Words, index_words, match_words
-from plmdb.scoring.alignment import blosum62
+from plmdb.scoring.alignment import Proteins, blosum62
 from plmdb.scoring.neighbours import NO_NEIGHBOURS, Neighbours, best_of
 from plmdb.storage.checked import frozen, readable
 
@@ -54,18 +54,15 @@ class SeedMatcher:
         match_words(self._table, *readable(starts, starts + lengths, targets), np.array(starts), np.array(lengths), out)
         return out
 
-    def best(
-        self, targets: NDArray[np.uint8], offsets: NDArray[np.int64], start: int, stop: int, count: int
-    ) -> list[Neighbours]:
-        """For each query, its `count` best seeded targets among the rows start..stop."""
+    def best(self, targets: Proteins, names: NDArray[np.int64], count: int) -> list[Neighbours]:
+        """For each query, the `count` names whose targets are seeded best. Several targets may share a name."""
         found = [NO_NEIGHBOURS] * (len(self._table.offsets) - 1)
-        for first in range(start, stop, step := max(1, _CELLS_AT_ONCE // len(found))):
-            bounds = offsets[first : min(first + step, stop) + 1]
-            scores = self.scores(targets, bounds[:-1], np.diff(bounds))
-            rows, queries = np.nonzero(scores >= SEEDED)
+        for first in range(0, len(names), step := max(1, _CELLS_AT_ONCE // len(found))):
+            part = slice(first, first + step)
+            scores = self.scores(targets.residues.letters, targets.starts[part], targets.lengths[part])
+            places, queries = np.nonzero(scores >= SEEDED)
             for query in np.unique(queries).tolist():
-                seeded = rows[queries == query]
-                found[query] = best_of(
-                    [found[query], Neighbours(seeded + first, scores[seeded, query].astype(np.float32))], count
-                )
+                seeded = places[queries == query]
+                new = Neighbours(names[seeded + first], scores[seeded, query].astype(np.float32))
+                found[query] = best_of([found[query], new], count)
         return found

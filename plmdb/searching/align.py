@@ -11,8 +11,8 @@ from plmdb.db.sequences import offsets_of
 from plmdb.options import AlignOptions
 from plmdb.scoring.alignment import MASKED, Residues
 from plmdb.scoring.hits import Columns, concatenate, take
+from plmdb.scoring.reporting import pair_columns, passes_filters
 from plmdb.searching.query import Found, Query
-from plmdb.searching.reporting import pair_columns, passes_filters
 from plmdb.searching.scorers import LogEvalues, Scorer, Verdict
 from plmdb.searching.target import Target
 

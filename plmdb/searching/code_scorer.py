@@ -4,41 +4,35 @@ Each kind of evidence costs more than the last, so a pair is dropped once it has
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.batching import chunks
+from plmdb.db.segments import SEGMENT
 from plmdb.encoders.encoder import Encoder
 from plmdb.models.significance import CLAN_LOG_ODDS, Traits, context, evidence
-from plmdb.models.statistics import (
-    LEAST_MODEL_LOG_CHANCE,
-    LONGEST_PEPTIDE,
-    LogChances,
-    Statistics,
-    shared_out,
-    statistics_for,
-)
+from plmdb.models.statistics import LogChances, Statistics, statistics_for
 from plmdb.options import Mode
 from plmdb.scoring.alignment import MASKED, Paths, Proteins, Residues
-from plmdb.scoring.blosum import letter_log_chances
 from plmdb.scoring.crops import CROP, best_windows, crop_scores
 from plmdb.scoring.decoding import Decoded
 from plmdb.scoring.hits import Columns
-from plmdb.scoring.seeds import SEEDED, SeedMatcher
+from plmdb.scoring.reporting import trace_columns
 from plmdb.searching.comparison import UNIT, Comparison
+from plmdb.searching.judging import CLOSE, judge, letter_chances, needs_letters
 from plmdb.searching.query import CodedProtein, Query
-from plmdb.searching.reporting import trace_columns
 from plmdb.searching.scorers import LogEvalues, evalue_columns, in_order, whole_paths
 from plmdb.searching.target import DatabaseSize, Target
 
 _CROP_SLACK = 3000  # how much worse than the cutoff a crop's E-value may be
 _PATH_SLACK = 2.5  # nats that the path's evidence may add
 _QUIET_WEIGHT = 0.6  # below this mean weight of a protein's residues, the model makes little of it
-_SIGNIFICANT = math.log(1e-6)  # a chance that stands out in a proteome
-_CLOSE = math.log(1e-18)  # about 75 bits. Weaker letters often align only the most conserved part
+_MEMBER_SLACK = 2.5  # nats that a member may gain over the segment that it borrows from
+_PAIRS_AT_ONCE = 1024  # whose codes may have to be gathered
 _NONE = np.zeros(0, np.int64)
 _NO_PATHS = Paths(np.zeros((0, 6), np.int64), np.zeros(0, np.uint32))
 
@@ -47,11 +41,12 @@ _NO_PATHS = Paths(np.zeros((0, 6), np.int64), np.zeros(0, np.uint32))
 class CodeVerdict:
     log_evalues: LogEvalues
     edges: NDArray[np.float64]
+    by_letters: NDArray[np.bool_]  # these four are a `Judgement`
+    is_anchored: NDArray[np.bool_]
     comparison: Comparison
-    proteins: Proteins
+    proteins: Callable[[NDArray[Any]], Proteins]  # at some places, with their codes
     is_copy: NDArray[np.bool_]
-    by_letters: NDArray[np.bool_]  # whether they set the extent
-    is_anchored: NDArray[np.bool_]  # or else, whether they bound it
+    borrows: NDArray[np.bool_]
     traced: NDArray[np.int64] = field(default_factory=lambda: _NONE)  # the rising places that have `code_paths`
     code_paths: Paths = _NO_PATHS
 
@@ -63,29 +58,56 @@ class CodeVerdict:
         at = self.traced.searchsorted(places)
         if len(self.traced) and np.array_equal(self.traced.take(at, mode="clip"), places):
             return self.code_paths.take(at)
-        return self.comparison.code_paths(self.proteins.take(places))
+        return self.comparison.code_paths(self.proteins(places))
 
     def alignments(self, places: NDArray[Any], mode: Mode) -> Columns:
         comparison, is_copy, by_letters = self.comparison, self.is_copy[places], self.by_letters[places]
         copies, lettered, coded = places[is_copy], places[~is_copy & by_letters], places[~is_copy & ~by_letters]
         length = comparison.length
         parts = [Decoded(whole_paths(len(copies), length), np.full(len(copies) * length, 255, np.uint8))]
-        if len(lettered):
-            parts.append(comparison.by_letters(self.proteins.take(lettered), mode))
+        embedded, borrowing = lettered[~self.borrows[lettered]], lettered[self.borrows[lettered]]
+        if len(embedded):
+            parts.append(comparison.by_letters(self.proteins(embedded), mode))
+        if len(borrowing):  # borrowed codes may be out of step where the letters are not
+            parts.append(comparison.by_letters(self.proteins(borrowing).without_codes(), mode))
         if len(coded) and mode == "global":
-            parts.append(comparison.global_by_codes(self.proteins.take(coded)))
+            parts.append(comparison.global_by_codes(self.proteins(coded)))
         elif len(coded):
             anchored, free = coded[self.is_anchored[coded]], coded[~self.is_anchored[coded]]
             paths, coded = [self._code_paths(free)], np.concatenate([free, anchored])
             if len(anchored):
-                paths.append(comparison.anchored(self.proteins.take(anchored), self._code_paths(anchored)))
-            parts.append(comparison.local_by_codes(self.proteins.take(coded), Paths.join(paths)))
-        order = np.concatenate([copies, lettered, coded])
-        traces = comparison.traces(self.proteins.take(order), Paths.join([part.paths for part in parts]))
+                paths.append(comparison.anchored(self.proteins(anchored), self._code_paths(anchored)))
+            parts.append(comparison.local_by_codes(self.proteins(coded), Paths.join(paths)))
+        order = np.concatenate([copies, embedded, borrowing, coded])
+        traces = comparison.traces(self.proteins(order), Paths.join([part.paths for part in parts]))
         columns = trace_columns(traces, UNIT)
         if mode == "local":
             columns["confidence"] = np.concatenate([part.confidence for part in parts])
         return in_order(columns, order, places)
+
+
+class _FirstLook(NamedTuple):
+    """At the pairs that are left by then."""
+
+    places: NDArray[np.int64]
+    log_chances: LogChances
+    scores: NDArray[np.int64]
+    vector_scores: NDArray[np.float32]
+
+    def where(self, keep: NDArray[Any]) -> "_FirstLook":
+        return _FirstLook._make(column[keep] for column in self)
+
+
+_NO_LOOK = _FirstLook(_NONE, np.zeros(0), _NONE, np.zeros((0, 2), np.float32))
+
+
+class _Pairs(NamedTuple):
+    """Of one query."""
+
+    rows: NDArray[Any]
+    is_sure_of_a_look: NDArray[np.bool_]
+    shares_clan: NDArray[np.bool_]
+    known: NDArray[Any] | None = None
 
 
 class CodeScorer:
@@ -133,43 +155,54 @@ class CodeScorer:
         traits = [side._replace(length=np.minimum(side.length, CROP)) for side in (query.traits, target.traits(rows))]
         return self.first_log_chances(traits, scores, vector_scores)
 
-    def _letter_log_chances(self, comparison: Comparison, proteins: Proteins) -> NDArray[np.float64]:
-        """`LetterChances` as two rows."""
-        if not len(proteins.starts):
-            return np.zeros((2, 0))
-        mean_length = self._size.residues / self._size.proteins
-        return np.array(letter_log_chances(comparison.letter_points(proteins), comparison.length, mean_length))
-
-    def _verdict(
-        self, by_model: LogChances, by_letters: LogChances, comparison: Comparison, proteins: Proteins, is_copy: Any
-    ) -> CodeVerdict:
-        by_model, (by_letters, plain) = shared_out(
-            by_model, by_letters, np.minimum(proteins.lengths, comparison.length)
-        )
-        log_chances = -np.logaddexp(-by_model, -by_letters)
-        is_close = by_letters < LEAST_MODEL_LOG_CHANCE
-        edges = np.zeros(len(is_close))
-        edges[is_close] = np.minimum(plain[is_close], LEAST_MODEL_LOG_CHANCE) - by_letters[is_close]
-        sets_extent = (by_letters < _CLOSE) | ((by_letters < np.minimum(by_model, 0)) & (by_model > _SIGNIFICANT))
-        return CodeVerdict(
-            self._log_proteins + log_chances,
-            edges,
-            comparison,
-            proteins,
-            is_copy,
-            sets_extent,
-            by_letters < _SIGNIFICANT,
-        )
-
-    def _needs_letters(self, query: Query, proteins: Proteins, traits: Traits) -> NDArray[np.bool_]:
-        """Where a gapless match speaks for the pair, or the model may have nothing to say."""
+    def _look(self, query: Query, target: Target, comparison: Comparison, pairs: _Pairs, slack: float) -> _FirstLook:
+        """The vectors, then a crop of a long pair, then the codes' score."""
         assert query.coded
-        matcher = SeedMatcher.of_one(query.letters)
-        seeds = matcher.scores(proteins.residues.letters, proteins.starts, proteins.lengths)[:, 0]
-        # Chance segments grow with the logarithm of the cells.
-        is_seeded = seeds >= SEEDED + 3 * np.log(np.maximum(len(query.letters) * proteins.lengths / CROP**2, 1))
-        is_short = np.minimum(proteins.lengths, len(query.letters)) <= LONGEST_PEPTIDE
-        return is_seeded | is_short | (np.minimum(traits.weight, query.coded.traits.weight) < _QUIET_WEIGHT)
+        rows, is_sure, shares_clan, known = pairs
+        vector_scores = target.vector_scores(query.coded.vectors, rows)
+        is_hopeful = (vector_scores[:, 1] >= self._floor) | is_sure
+        large = np.flatnonzero(is_hopeful & ~is_sure & (comparison.length * target.lengths(rows) > 3 * CROP**2))
+        crop_log_cutoff = self._first_log_cutoff + math.log(_CROP_SLACK)
+        if len(large) and crop_log_cutoff < math.log(0.1):
+            is_hopeful[large] = (
+                self._crop_log_chances(query.coded, target, rows[large], vector_scores[large]) <= crop_log_cutoff
+            )
+        if not len(places := np.flatnonzero(is_hopeful)):
+            return _NO_LOOK
+        scores = comparison.code_scores(target.codes(rows[places])) if known is None else known[places]
+        traits, bonus = (query.coded.traits, target.traits(rows[places])), CLAN_LOG_ODDS * shares_clan[places]
+        first = self.first_log_chances(traits, scores, vector_scores[places], bonus)
+        look = _FirstLook(places, first, scores, vector_scores[places])
+        return look.where((first <= self._first_log_cutoff + slack) | is_sure[places])
+
+    def _look_at_members(self, query: Query, target: Target, comparison: Comparison, pairs: _Pairs) -> _FirstLook:
+        """Only at those that borrow from a promising segment."""
+        assert query.coded
+        assert target.segments
+        rows, is_sure, shares_clan, _ = pairs
+        loans, counts = target.segments.loans(rows)
+        owners, (segments, lenders) = (
+            np.arange(len(rows)).repeat(counts),
+            np.unique(loans[:, SEGMENT], return_inverse=True),
+        )
+        flags = (np.bincount(lenders, flag[owners]) > 0 for flag in (is_sure, shares_clan))
+        look = self._look(
+            query, target.embedded, comparison, _Pairs(segments, next(flags), next(flags)), _PATH_SLACK + _MEMBER_SLACK
+        )
+        look, ranks = look.where(np.argsort(look.log_chances, kind="stable")), np.full(len(segments), len(segments))
+        ranks[look.places] = np.arange(len(look.places))
+        best = np.minimum.reduceat(ranks[lenders], counts.cumsum() - counts)
+        if not len(places := np.flatnonzero(best < len(segments))):
+            return _NO_LOOK
+        look, rows = look.where(best[places]), rows[places]
+        scores, differs = look.scores.copy(), target.borrow(rows)
+        scores[differs] = comparison.code_scores(target.codes(rows[differs]))
+        # The vectors may owe their score to a part that the member lacks, so they count in proportion.
+        vector_scores = look.vector_scores * np.minimum(scores / look.scores.clip(1), 1, dtype=np.float32)[:, None]
+        traits, bonus = (query.coded.traits, target.traits(rows)), CLAN_LOG_ODDS * shares_clan[places]
+        first = self.first_log_chances(traits, scores, vector_scores, bonus)
+        look = _FirstLook(places, first, scores, vector_scores)
+        return look.where((first <= self._first_log_cutoff + _PATH_SLACK) | is_sure[places])
 
     def verdict(
         self, query: Query, target: Target, rows: NDArray[Any], known: NDArray[Any] | None = None
@@ -177,42 +210,38 @@ class CodeScorer:
         """A pair that is dropped gets an infinite E-value."""
         assert query.coded
         comparison = Comparison(self.scoring, self.residues(query), query.profile)
-        proteins, traits, is_copy = target.codes(rows).loaded(), target.traits(rows), target.are_copies(query, rows)
+        plain, is_copy = target.letters(rows).loaded(), target.are_copies(query, rows)
         by_model, by_letters = np.full(len(rows), np.inf), np.full((2, len(rows)), np.inf)
 
-        has_letters = self._needs_letters(query, proteins, traits) | is_copy
-        by_letters[:, has_letters] = self._letter_log_chances(comparison, proteins.take(has_letters))
-        is_open = by_letters[0] >= _CLOSE
+        is_quiet = np.minimum(target.traits(rows).weight, query.coded.traits.weight) < _QUIET_WEIGHT
+        has_letters = needs_letters(query, plain) | is_quiet | is_copy
+        by_letters[:, has_letters] = letter_chances(comparison, plain.take(has_letters), self._size)
+        shares_clan = target.share_a_clan(query, rows)
+        is_sure = shares_clan | (by_letters[0] < self._first_log_cutoff + 2 * _PATH_SLACK)
 
-        shares_clan, vector_scores = target.share_a_clan(query, rows), target.vector_scores(query.coded.vectors, rows)
-        is_sure_of_a_look = shares_clan | (by_letters[0] < self._first_log_cutoff + 2 * _PATH_SLACK)
-        is_hopeful = is_open & ((vector_scores[:, 1] >= self._floor) | is_sure_of_a_look)
-        large = np.flatnonzero(is_hopeful & ~is_sure_of_a_look & (comparison.length * proteins.lengths > 3 * CROP**2))
-        crop_log_cutoff = self._first_log_cutoff + math.log(_CROP_SLACK)
-        if len(large) and crop_log_cutoff < math.log(0.1):
-            is_hopeful[large] = (
-                self._crop_log_chances(query.coded, target, rows[large], vector_scores[large]) <= crop_log_cutoff
-            )
-
-        hopeful = np.flatnonzero(is_hopeful)
-        if not len(hopeful):
-            return self._verdict(by_model, by_letters, comparison, proteins, is_copy)
-        scores = comparison.code_scores(proteins.take(hopeful)) if known is None else known[hopeful]
-        both_traits = query.coded.traits, Traits(*(trait[hopeful] for trait in traits))
-        first = self.first_log_chances(
-            both_traits, scores, vector_scores[hopeful], CLAN_LOG_ODDS * shares_clan[hopeful]
-        )
-
-        is_promising = (first <= self._first_log_cutoff + _PATH_SLACK) | is_sure_of_a_look[hopeful]
-        promising = hopeful[is_promising]
-        if not len(promising):
-            return self._verdict(by_model, by_letters, comparison, proteins, is_copy)
-        found = comparison.path_evidence(proteins.take(promising), first[is_promising], scores[is_promising])
-        by_model[promising] = self._statistics.model_log_chances(found.evidence)
-        late = promising[found.may_be_lettered & ~has_letters[promising]]
-        by_letters[:, late] = self._letter_log_chances(comparison, proteins.take(late))
-        return replace(
-            self._verdict(by_model, by_letters, comparison, proteins, is_copy), traced=promising, code_paths=found.paths
+        undecided, traced, paths = np.flatnonzero(by_letters[0] >= CLOSE), [_NONE], [_NO_PATHS]
+        for run in chunks(range(len(undecided)), _PAIRS_AT_ONCE):
+            places = undecided[run.start : run.stop]
+            pairs = _Pairs(rows[places], is_sure[places], shares_clan[places], None if known is None else known[places])
+            if target.segments:
+                look = self._look_at_members(query, target, comparison, pairs)
+            else:
+                look = self._look(query, target, comparison, pairs, _PATH_SLACK)
+            if len(promising := places[look.places]):
+                found = comparison.path_evidence(target.codes(rows[promising]), look.log_chances, look.scores)
+                by_model[promising] = self._statistics.model_log_chances(found.evidence)
+                late = promising[found.may_be_lettered & ~has_letters[promising]]
+                by_letters[:, late] = letter_chances(comparison, plain.take(late), self._size)
+                traced.append(promising)
+                paths.append(found.paths)
+        return CodeVerdict(
+            *judge(by_model, by_letters, np.minimum(plain.lengths, comparison.length), self._size),
+            comparison,
+            lambda places: target.codes(rows[places]),
+            is_copy,
+            target.borrow(rows),
+            np.concatenate(traced),
+            Paths.join(paths),
         )
 
     def verdict_on_rest(
@@ -229,8 +258,9 @@ class CodeScorer:
         found = comparison.path_evidence(proteins, first, score)
         by_model, by_letters = (
             self._statistics.model_log_chances(found.evidence),
-            self._letter_log_chances(comparison, proteins),
+            letter_chances(comparison, proteins, self._size),
         )
-        verdict = self._verdict(by_model, by_letters, comparison, proteins, np.zeros(1, bool))
+        judged = judge(by_model, by_letters, np.minimum(proteins.lengths, comparison.length), self._size)
         # Beside a masked part, the codes' path strays more easily than the letters'.
-        return replace(verdict, by_letters=verdict.by_letters | verdict.is_anchored)
+        judged = judged._replace(by_letters=judged.by_letters | judged.is_anchored)
+        return CodeVerdict(*judged, comparison, proteins.take, np.zeros(1, bool), target.borrow(row))

@@ -35,6 +35,8 @@ _DECODING = Decoding(4 / UNIT, math.exp(-2.7), math.exp(-0.25), least_chance=0.2
 # Within the extent that the letters gave, they must be able to place the residues alone.
 _LETTER_DECODING = _DECODING._replace(margin=10, overhang=0)
 _LETTER_DECODING_SCORING = Scoring(round(0.04 * UNIT), 0, 0, 0)
+_LETTERS_ALONE_SCORING = Scoring(round(0.08 * UNIT), 0, 0, 0)
+_LETTERS_ALONE_DECODING = _LETTER_DECODING._replace(gap_open=math.exp(-4), gap_extend=math.exp(-0.35))
 
 
 class PathEvidence(NamedTuple):
@@ -43,27 +45,46 @@ class PathEvidence(NamedTuple):
     may_be_lettered: NDArray[np.bool_]  # whether the letters' own alignment may be significant
 
 
-class Comparison:
+class LetterComparison:
     """Holds working memory, so it serves one thread. Residues whose letter is MASKED pair with nothing."""
 
+    def __init__(self, profile: LetterProfile) -> None:
+        self._profile, self.plain, self.length = profile, Residues.plain(profile.letters), len(profile.letters)
+
+    @cached_property
+    def _letter_aligner(self) -> Aligner:
+        return letters.SCORING.aligner(self.plain, profile=self._profile.scores)
+
+    def letter_points(self, proteins: Proteins) -> NDArray[np.float64]:
+        return self._letter_aligner.scores(*proteins.without_codes()) / letters.POINT
+
+    def letter_paths(self, proteins: Proteins, mode: Mode) -> Paths:
+        """Broken where BLAST would break them, and without weak ends that chance could have added."""
+        if mode == "global":
+            return BLOSUM62.aligner(self.plain, mode).paths(*proteins.without_codes())
+        profile = self._profile.for_extent()
+        scoring = letters.SCORING.by_column(self.plain, profile)
+        paths = letters.SCORING.aligner(self.plain, profile=profile).paths(*proteins.without_codes())
+        whole, core = (trimmed(scoring, trimming, proteins, paths) for trimming in (_X_DROP, _LETTER_CORE))
+        gains = path_scores(scoring, proteins, whole).with_gaps - path_scores(scoring, proteins, core).with_gaps
+        places = np.arange(len(gains))
+        return Paths.join([whole, core]).take(np.where(gains > _CHANCE_GAIN, places, places + len(gains)))
+
+
+class Comparison(LetterComparison):
+    """With codes too."""
+
     def __init__(self, scoring: Scoring, query: Residues, profile: LetterProfile) -> None:
-        self._scoring, self._query, self._profile = scoring, query, profile.with_tags_at(in_silent_ends(query.codes))
-        self._plain, self.length = Residues.plain(query.letters), len(query.letters)
+        super().__init__(profile.with_tags_at(in_silent_ends(query.codes)))
+        self._scoring, self._query = scoring, query
         self._path_scoring = replace(scoring, shift=round(_PATH_SHIFT * UNIT))
 
     @cached_property
     def _contrasted(self) -> Residues:
         return Residues(self._query.letters, contrasted(self._query.codes))
 
-    @cached_property
-    def _letter_aligner(self) -> Aligner:
-        return letters.SCORING.aligner(self._plain, profile=self._profile.scores)
-
     def code_scores(self, proteins: Proteins) -> NDArray[np.int64]:
         return self._scoring.aligner(self._query).scores(*proteins)
-
-    def letter_points(self, proteins: Proteins) -> NDArray[np.float64]:
-        return self._letter_aligner.scores(*proteins.without_codes()) / letters.POINT
 
     def code_paths(self, proteins: Proteins) -> Paths:
         """Each is cut to its homologous part, and keeps the score of the whole."""
@@ -74,20 +95,10 @@ class Comparison:
 
     def path_evidence(self, proteins: Proteins, first_log_chances: LogChances, scores: NDArray[Any]) -> PathEvidence:
         paths = self.code_paths(proteins)
-        sums = path_scores(letters.SCORING.by_column(self._plain, self._profile.scores), proteins, paths)
+        sums = path_scores(letters.SCORING.by_column(self.plain, self._profile.scores), proteins, paths)
         points = sums.of_pairs / letters.POINT
         evidence = path_evidence(first_log_chances, scores / UNIT, paths.rows[:, 0] / UNIT, points, sums.pairs)
         return PathEvidence(paths, evidence, sums.best_segment >= _PROMISING_POINTS * letters.POINT)
-
-    def _letter_paths(self, proteins: Proteins) -> Paths:
-        """Broken where BLAST would break them, and without weak ends that chance could have added."""
-        profile = self._profile.for_extent()
-        scoring = letters.SCORING.by_column(self._plain, profile)
-        paths = letters.SCORING.aligner(self._plain, profile=profile).paths(*proteins.without_codes())
-        whole, core = (trimmed(scoring, trimming, proteins, paths) for trimming in (_X_DROP, _LETTER_CORE))
-        gains = path_scores(scoring, proteins, whole).with_gaps - path_scores(scoring, proteins, core).with_gaps
-        places = np.arange(len(gains))
-        return Paths.join([whole, core]).take(np.where(gains > _CHANCE_GAIN, places, places + len(gains)))
 
     def anchored(self, proteins: Proteins, paths: Paths) -> Paths:
         """The codes' paths of pairs whose letters are significant too, without the parts that share only a fold."""
@@ -99,10 +110,14 @@ class Comparison:
         )
 
     def by_letters(self, proteins: Proteins, mode: Mode) -> Decoded:
+        """The codes help to place the residues, unless the proteins come without any."""
+        paths = self.letter_paths(proteins, mode)
         if mode == "global":
-            return Decoded(BLOSUM62.aligner(self._plain, mode).paths(*proteins.without_codes()))
-        profile = _LETTER_DECODING_SCORING.profile(self._query.letters)
-        return decoded(self._contrasted.codes, profile, _LETTER_DECODING, proteins, self._letter_paths(proteins))
+            return Decoded(paths)
+        codes, scoring, decoding = self.plain.codes, _LETTERS_ALONE_SCORING, _LETTERS_ALONE_DECODING
+        if proteins.residues.codes.shape[1]:
+            codes, scoring, decoding = self._contrasted.codes, _LETTER_DECODING_SCORING, _LETTER_DECODING
+        return decoded(codes, scoring.profile(self._query.letters), decoding, proteins, paths)
 
     def global_by_codes(self, proteins: Proteins) -> Decoded:
         return Decoded(self._path_scoring.aligner(self._contrasted, "global").paths(*proteins))

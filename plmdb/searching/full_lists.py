@@ -1,12 +1,16 @@
 """Warn of the queries whose list of candidates was too short for their homologs."""
 
 import logging
+from typing import Any
+
+from numpy.typing import NDArray
 
 from plmdb.db.sequences import Sequences
 from plmdb.readers.identifiers import some_of
 from plmdb.scoring.hits import Columns
 from plmdb.searching.prefilter import MOST_CLOSE
 from plmdb.searching.query import Batches, Query
+from plmdb.searching.target import Target
 
 log = logging.getLogger(__name__)
 
@@ -17,20 +21,23 @@ _NAMED = 6
 class FullLists:
     """Watches the batches before and after they are aligned."""
 
-    def __init__(self, queries: Sequences, places: int, targets: int) -> None:
-        self._queries, self._places, self._targets = queries, places, targets
+    def __init__(self, queries: Sequences, places: int, target: Target) -> None:
+        self._queries, self._places, self._target = queries, places, target
         self._candidates: dict[int, int] = {}  # of the queries in between
+
+    def _count(self, rows: NDArray[Any]) -> int:
+        return len(set(self._target.clusters(rows).tolist()))
 
     def noting_candidates(self, batches: Batches) -> Batches:
         for batch in batches:
-            self._candidates |= {query.row: len(hits["target"]) for query, hits in batch}
+            self._candidates |= {query.row: self._count(hits["target"]) for query, hits in batch}
             yield batch
 
     def _is_full(self, query: Query, hits: Columns) -> bool:
         candidates = self._candidates.pop(query.row)
-        if "probability" not in hits or not self._places <= candidates < self._targets:
+        if "probability" not in hits or not self._places <= candidates < len(self._target.embedded):
             return False
-        homologs = len(set(hits["target"][hits["probability"] > 0.5].tolist()))
+        homologs = self._count(hits["target"][hits["probability"] > 0.5])
         return candidates - homologs <= (1 - _FULL) * self._places or homologs >= MOST_CLOSE
 
     def noting_hits(self, batches: Batches) -> Batches:

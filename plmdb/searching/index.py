@@ -28,7 +28,7 @@ def nearest_in_lists(index: Index, query: Vectors, targets: Vectors, count: int,
 def seeded_by_words(index: Index, query: NDArray[np.uint8], targets: Sequences, count: int) -> Neighbours:
     """Like `SeedMatcher.best`, among the targets that share the most of the sampled words."""
     rows = sharing_words(index.layer["words"], query, _shortlist(count))
-    rows = rows[index.are_real(rows)]
+    rows = rows[index.are_real(rows, len(targets))]
     scores = SeedMatcher.of_one(query).scores(targets.residues, targets.offsets[rows], targets.lengths(rows))[:, 0]
     return best_of([Neighbours(rows, scores.astype(np.float32)).where(scores >= SEEDED)], count)
 

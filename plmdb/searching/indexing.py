@@ -134,4 +134,4 @@ def write_index(sequences: Sequences, embedding: Embedding, workers: Workers) ->
         else:
             check_disk(database, graph_bytes)
             _append_graph(draft, embedding.layer["means"], workers.threads)
-        commit(draft, identity, sequences=sequences.content, proteins=len(sequences), width=width)
+        commit(draft, identity, sequences=sequences.content, proteins=embedding.proteins, width=width)

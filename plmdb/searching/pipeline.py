@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from plmdb.embedding.on_demand import ProteinCache
+from plmdb.embedding.proteins import Embedder
 from plmdb.encoders.encoder import Encoder
 from plmdb.encoders.networks import choose_device
+from plmdb.encoders.registry import profile_model_of
 from plmdb.kernels.traceback import canvas_bytes
 from plmdb.options import PredictOptions, ScoringName, SearchOptions, StrPath
 from plmdb.papers.mmseqs_hits import MmseqsHits
@@ -22,13 +24,15 @@ from plmdb.searching.align import QueryAligner, scored_on_device
 from plmdb.searching.code_scorer import CodeScorer
 from plmdb.searching.combine import Combiner
 from plmdb.searching.full_lists import FullLists
-from plmdb.searching.iterate import CONFIDENT, IteratedAligner
+from plmdb.searching.iterate import CONFIDENT, ByCodes, ByLetters, IteratedAligner, Refiner
 from plmdb.searching.nearness import ByWholeProteins, ByWindows
 from plmdb.searching.plmalign import plmalign_hits
 from plmdb.searching.predict import Comparer, predict_hits
 from plmdb.searching.prefilter import Prefilter, Rank, most_candidates
+from plmdb.searching.profile_prefilter import ProfilePrefilter
+from plmdb.searching.profile_scorer import ProfileScorer
 from plmdb.searching.query import Batches, Queries, as_hits
-from plmdb.searching.scorers import BlosumScorer
+from plmdb.searching.scorers import BlosumScorer, Scorer
 from plmdb.searching.target import DatabaseSize, Target
 from plmdb.searching.tasks import Work, each_query, each_query_with_codes
 
@@ -67,6 +71,7 @@ class Pipeline:
     options: SearchOptions
     scoring: ScoringName | None  # None if it does not align
     cache: ProteinCache | None = None  # if the candidates are embedded on demand
+    profiler: Embedder | None = None  # if the queries have predicted profiles
     is_backwards: bool = False  # the second search of `easy-rbh`
 
     def _device(self) -> "Device | None":
@@ -78,9 +83,9 @@ class Pipeline:
 
         return Device.named(name)
 
-    def _comparer(self) -> Comparer:
+    def _comparer(self, target: Target | None = None) -> Comparer:
         device = self._device()
-        return Comparer(self.target, self.options.predict, device.product if device else np.matmul)
+        return Comparer(target or self.target, self.options.predict, device.product if device else np.matmul)
 
     @property
     def evalue(self) -> float:
@@ -93,26 +98,44 @@ class Pipeline:
         encoder = self.cache.embedder.encoder if self.cache else self.target.encoder
         return CodeScorer(queries.coded.encoder, encoder, self.target.size, evalue)
 
+    def _profile_scorer(self, evalue: float) -> ProfileScorer:
+        assert self.profiler
+        return ProfileScorer(profile_model_of(self.profiler.encoder.model).statistics, self.target.size, evalue)
+
     def _aligner(self, queries: Queries) -> QueryAligner:
-        scorer = self._code_scorer(queries, self.evalue) if self.scoring == "codes" else BlosumScorer()
+        scorer: Scorer = BlosumScorer()
+        if self.scoring == "codes":
+            scorer = self._code_scorer(queries, self.evalue)
+        elif self.scoring == "profile":
+            scorer = self._profile_scorer(self.evalue)
         return QueryAligner(scorer, self.options.align, self.evalue)
 
     def _rank(self, queries: Queries) -> Rank | None:
         """By the codes of the prefilter's own layers, so that a `prefilter` alone chooses as a `search` does."""
-        target, embedding = self.target, queries.embedding
+        target, embedding = self.target.embedded, queries.embedding
         if not (embedding and target.embedding and embedding.has_codes and target.embedding.has_codes):
             return None
         coded = replace(queries, coded=embedding)
         scorer = CodeScorer(embedding.encoder, target.encoder, target.size, math.inf)
         return lambda query, rows: scorer.verdict(coded[query.row], target, rows).log_evalues
 
+    def _profile_prefilter(self) -> ProfilePrefilter:
+        """Where each candidate must be embedded, their number is fixed."""
+        options, scorer = self.options.prefilter, self._profile_scorer(math.inf)
+        most = options.neighbours if self.cache else options.max_seqs
+        return ProfilePrefilter(
+            self.target, options, most, lambda query, rows: scorer.verdict(query, self.target, rows).log_evalues
+        )
+
     def _prefiltered(self, queries: Queries, rows: range, workers: Workers) -> Batches:
+        if self.options.prefilter.candidates == "profile":
+            return self._profile_prefilter().run(queries, rows, workers)
         options, device = self.options.prefilter, self._device()
         measure: ByWindows | ByWholeProteins
         if is_by_windows(self.target.encoder, self.options.predict):
-            measure = ByWindows(self.target, options.probes, device)
+            measure = ByWindows(self.target.embedded, options.probes, device)
         else:
-            measure = ByWholeProteins(self.target, options.probes, self._comparer())
+            measure = ByWholeProteins(self.target.embedded, options.probes, self._comparer(self.target.embedded))
         return Prefilter(self.target, options, measure, self._rank(queries)).run(
             queries, rows, workers, on_gpu=bool(device)
         )
@@ -133,16 +156,18 @@ class Pipeline:
             assert self.cache
             return plmalign_hits(batches, queries.sequences, self.target, self.cache, self.options.align, workers)
         aligner = self._aligner(queries)
-        if not self.cache and (device := self._device()):
+        if not (self.cache or self.target.segments or self.scoring == "profile") and (device := self._device()):
             batches = (scored_on_device(batch, self.target, aligner.scorer, device) for batch in batches)
         return self._with_alignments(aligner, queries, batches, workers)
 
     def _iterated(self, queries: Queries, batches: Batches, workers: Workers) -> Batches:
         options = self.options
-        scorer = self._code_scorer(queries, max(self.evalue, CONFIDENT))
-        aligner = IteratedAligner(
-            scorer, options.workflow.num_iterations, options.align, self.evalue, options.prefilter
-        )
+        refiner: Refiner
+        if self.scoring == "profile":
+            refiner = ByLetters(self._profile_scorer(max(self.evalue, CONFIDENT)), self._profile_prefilter())
+        else:
+            refiner = ByCodes(self._code_scorer(queries, max(self.evalue, CONFIDENT)), options.prefilter)
+        aligner = IteratedAligner(refiner, options.workflow.num_iterations, options.align, self.evalue)
         return self._with_alignments(aligner, queries, batches, workers)
 
     def _combined(self, path: StrPath, queries: Queries, batches: Batches, workers: Workers) -> Batches:
@@ -174,10 +199,9 @@ class Pipeline:
     ) -> Iterator[Hits]:
         """`scores` names the optional columns that will be looked at."""
         workflow, filters = self.options.workflow, self.options.predict.min_similarity is not None
-        batches, needs_prediction = self._prefiltered(queries, rows, workers), bool(scores & PREDICTED_SCORES)
-        full_lists = FullLists(
-            queries.sequences, most_candidates(self.options.prefilter, self.target), len(self.target)
-        )
+        batches = self._prefiltered(queries, rows, workers)
+        needs_prediction = bool(scores & PREDICTED_SCORES and self.target.embedding)
+        full_lists = FullLists(queries.sequences, most_candidates(self.options.prefilter, self.target), self.target)
         batches = full_lists.noting_candidates(batches)
         if filters:
             batches, needs_prediction = self._predicted(batches, workers), False

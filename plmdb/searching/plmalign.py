@@ -16,8 +16,8 @@ from plmdb.parallel import Workers
 from plmdb.readers.identifiers import some_of
 from plmdb.scoring.alignment import Traces
 from plmdb.scoring.hits import COLUMN_TYPES, Columns, concatenate, take
+from plmdb.scoring.reporting import pair_columns, passes_filters, trace_columns
 from plmdb.searching.query import Batches, Query
-from plmdb.searching.reporting import pair_columns, passes_filters, trace_columns
 from plmdb.searching.target import Target
 from plmdb.searching.tasks import each_query
 

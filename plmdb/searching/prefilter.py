@@ -9,14 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.db.domains import Grouping
 from plmdb.db.sequences import offsets_of
 from plmdb.kernels.seeds import SEGMENT_COST
 from plmdb.models.heads import Floats
 from plmdb.models.statistics import LONGEST_PEPTIDE
 from plmdb.options import FULL_SENSITIVITY, PrefilterOptions
 from plmdb.parallel import Workers
+from plmdb.scoring.hits import Columns, take
 from plmdb.scoring.letters import GAPLESS_LAMBDA
 from plmdb.scoring.neighbours import NO_NEIGHBOURS, Neighbours, best_of
+from plmdb.scoring.reporting import pair_columns
 from plmdb.scoring.seeds import SEEDED, SeedMatcher
 from plmdb.searching.index import seeded_by_words
 from plmdb.searching.nearness import VECTORS_PER_BATCH, ByWholeProteins, ByWindows
@@ -43,7 +46,7 @@ def min_z_score(sensitivity: float) -> float:
 
 def most_candidates(options: PrefilterOptions, target: Target) -> int:
     """Close homologs and Pfam's partners aside."""
-    return len(target) if options.candidates == "all" else min(options.neighbours, len(target))
+    return len(target.embedded) if options.candidates == "all" else min(options.neighbours, len(target.embedded))
 
 
 def close_seed_score(query_length: int, residues: int) -> float:
@@ -66,6 +69,15 @@ def _distinct(*lists: NDArray[Any]) -> NDArray[np.int64]:
     return rows[np.sort(np.unique(rows, return_index=True)[1])]
 
 
+def with_members(query: Query, target: Target, clusters: Columns) -> Columns:
+    """From rows of `target.embedded` to the proteins that they stand for, with the query's copies first."""
+    if not target.segments:
+        return clusters
+    rows, counts = target.members(clusters["target"])
+    hits = pair_columns({name: column.repeat(counts) for name, column in clusters.items()} | {"target": rows})
+    return take(hits, np.argsort(~target.are_copies(query, hits["target"]), kind="stable"))
+
+
 Rank = Callable[[Query, NDArray[np.int64]], NDArray[Any]]  # gives the better candidates lower values
 
 
@@ -78,14 +90,18 @@ class Prefilter:
     def __init__(
         self, target: Target, options: PrefilterOptions, measure: ByWindows | ByWholeProteins, rank: Rank | None
     ) -> None:
-        """`rank` is None if the target has no codes."""
+        """`rank` is None if the target has no codes. It and `measure` take the rows of `target.embedded`.
+
+        So do the lists here, until `_candidates` gives each cluster's members.
+        """
         self._target, self._options, self._measure = target, options, measure
         self._by_windows = isinstance(measure, ByWindows)
         self._only_partners = options.candidates in ("clan", "family")
+        self._grouping: Grouping = "family" if options.candidates == "family" else "clan"
         self._count = self._listed = most_candidates(options, target)
         self._rank = rank if self._by_windows and not self._only_partners else None
         if self._rank:
-            self._listed = min(max(self._count, SHORTLIST), len(target))
+            self._listed = min(max(self._count, SHORTLIST), len(target.embedded))
         self._most_kept = MOST_CLOSE + self._listed
         # Where each candidate must be embedded, the default is a fixed number too.
         self._adds_all_close = options.max_seqs is None and bool(self._rank)
@@ -94,24 +110,30 @@ class Prefilter:
         """By Pfam. None if the query has none but itself: the paper then compares it with every target."""
         if self._options.candidates == "all" or not query.domains:
             return None
-        rows = self._target.pfam_partners(query, "family" if self._options.candidates == "family" else "clan")
+        rows = self._target.pfam_partners(query, self._grouping)
         if not len(rows):
             return None
-        scores = self._measure.scores(query, rows)
+        scores = self._measure.scores(query, self._target.clusters(rows))
         is_itself = self._target.are_copies(query, rows) if self._by_windows else scores >= _PAPER_SELF_SCORE
         if self._only_partners and len(rows) == 1 and is_itself[0]:
             return None
-        return best_of([Neighbours(rows, scores)], self._count)
+        return best_of([Neighbours(self._target.clusters(rows), scores)], self._count, distinct=False)
 
     def _seeded(self, queries: Sequence[Query], block: range) -> list[Neighbours]:
-        targets = self._target.sequences
+        target = self._target
         if not self._by_windows or self._options.candidates == "all":
             return [NO_NEIGHBOURS] * len(queries)
         letters = [query.profile.telling_letters() for query in queries]
-        if index := self._target.index:
-            return [seeded_by_words(index, query, targets, self._most_kept) for query in letters]
+        if target.index:
+            found = (seeded_by_words(target.index, query, target.sequences, self._most_kept) for query in letters)
+            in_clusters = (Neighbours(target.clusters(rows), scores) for rows, scores in found)
+            return [best_of([seeded], self._most_kept, distinct=False) for seeded in in_clusters]
+        clusters = np.arange(
+            block.start, min(block.stop, target.segments.representatives if target.segments else block.stop)
+        )
+        rows, counts = target.members(clusters)
         matcher = SeedMatcher(np.concatenate(letters), offsets_of(letters))
-        return matcher.best(targets.residues, targets.offsets, block.start, block.stop, self._most_kept)
+        return matcher.best(target.letters(rows), clusters.repeat(counts), self._most_kept)
 
     def _close(self, query: Query, seeded: Neighbours) -> NDArray[np.int64]:
         """Those that the letters find by themselves, best first."""
@@ -180,7 +202,7 @@ class Prefilter:
 
     def _candidates(self, query: Query, scanned: _Scanned | None, partners: Neighbours | None) -> Found:
         """Copies come first and always. Partners come on top of --max-seqs, so they displace nothing."""
-        copies = self._target.sequences.identical(query.digest)
+        copies = _distinct(self._target.clusters(self._target.sequences.identical(query.digest)))
         if partners and self._only_partners:
             scanned = _Scanned([partners], NO_NEIGHBOURS)
             rows = _distinct(copies, partners.rows)[: max(self._count, len(copies))]
@@ -191,7 +213,11 @@ class Prefilter:
             rows = _distinct(rows, partners.rows)
         scores = self._scores(query, rows, scanned.by_vectors)
         order = np.lexsort((rows, -scores, np.arange(len(rows)) >= len(copies)))
-        return Found(query, {"target": rows[order], self._measure.column: scores[order]})
+        hits = with_members(query, self._target, {"target": rows[order], self._measure.column: scores[order]})
+        if partners and self._only_partners and self._target.segments:  # a member may lack the shared domain
+            is_partner = np.isin(hits["target"], self._target.pfam_partners(query, self._grouping))
+            hits = take(hits, is_partner | self._target.are_copies(query, hits["target"]))
+        return Found(query, hits)
 
     def _scores(self, query: Query, rows: NDArray[np.int64], regions: Sequence[Neighbours]) -> Floats:
         """Those that the scan gave are not computed again, unless a region may have dropped a better one."""

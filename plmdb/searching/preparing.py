@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from plmdb.db.domains import Domains
@@ -14,9 +15,9 @@ from plmdb.embedding.proteins import Embedder
 from plmdb.embedding.run import Embeddings, run_plan
 from plmdb.encoders.encoder import Encoder
 from plmdb.errors import PlmdbError, UsageError
-from plmdb.options import PrefilterOptions, ScoringName, SearchOptions
+from plmdb.options import PredictOptions, PrefilterOptions, ScoringName, SearchOptions
 from plmdb.parallel import Workers
-from plmdb.searching.pipeline import Pipeline, is_by_windows
+from plmdb.searching.pipeline import PREDICTED_SCORES, Pipeline, is_by_windows
 from plmdb.searching.predict import find_predictor, missing_predictor
 from plmdb.searching.query import Queries
 from plmdb.searching.target import DatabaseSize, Target
@@ -32,16 +33,22 @@ def _check_options(options: SearchOptions) -> None:
 
 
 def check_scores(
-    encoder: Encoder, scoring: ScoringName | None, options: SearchOptions, scores: Collection[str]
+    encoder: Encoder | None, scoring: ScoringName | None, options: SearchOptions, scores: Collection[str]
 ) -> None:
-    """Refuse optional columns that this search will not give."""
+    """Refuse optional columns that this search will not give. `encoder` is the target's."""
+    if "probability" in scores and scoring not in ("codes", "profile"):
+        raise UsageError("--format-output prob needs --scoring profile, or a calibrated embedding and --scoring codes")
+    if not encoder:
+        if PREDICTED_SCORES.intersection(scores) or options.predict != PredictOptions() or options.workflow.mmseqs_hits:
+            raise UsageError(
+                "predtm, similarity, their options and --mmseqs-hits need the target's vectors; leave out --preset fast"
+            )
+        return
     if "prefilter_score" in scores and (options.workflow.mmseqs_hits or not is_by_windows(encoder, options.predict)):
         raise UsageError(
             "--format-output prefscore needs a calibrated embedding, and neither --similarity nor --mmseqs-hits; "
             "use the column similarity"
         )
-    if "probability" in scores and scoring != "codes":
-        raise UsageError("--format-output prob needs a calibrated embedding and --scoring codes")
     if "tm_score" in scores and not find_predictor(encoder, options.predict):
         raise missing_predictor(encoder.model)
 
@@ -57,26 +64,30 @@ def plan_search(
     _check_options(options)
     aligning = options.align if purpose in ("align", "search") else None
     request = Request.of(options.embedding, [target_db, query_db or target_db], aligning)
+    if purpose in ("prefilter", "search") and options.prefilter.candidates == "profile":
+        request = replace(request, scans_letters=True)
     may_embed_target = purpose == "search" and bool(query_db) and not options.resources.shard
     plan = plan_embeddings(query_db, target_db, request, purpose, may_embed_target)
-    if plan.target and purpose != "align":
-        if options.predict.similarity or options.predict.predictor:
+    if purpose != "align":
+        if plan.target and (options.predict.similarity or options.predict.predictor):
             find_predictor(plan.target.encoder, options.predict)
-        check_scores(plan.target.encoder, plan.scoring, options, scores)
-    if options.workflow.num_iterations > 1 and plan.scoring != "codes":
-        raise PlmdbError("--num-iterations needs a calibrated embedding and --scoring codes")
+        check_scores(plan.target.encoder if plan.target else None, plan.scoring, options, scores)
+    if options.workflow.num_iterations > 1 and plan.scoring not in ("codes", "profile"):
+        raise PlmdbError("--num-iterations needs --preset fast, or a calibrated embedding and --scoring codes")
     return plan
 
 
 def plan_backwards(forward: EmbeddingPlan, options: SearchOptions) -> EmbeddingPlan:
     """The search in the other direction with the same models, once `forward` has been run."""
     assert forward.query_db
-    assert forward.target
-    encoder = forward.target.encoder
+    embedded = forward.target or forward.profiler
+    assert embedded
+    encoder = embedded.encoder
     aligner = forward.on_demand or encoder
     request = Request(
         encoder.model, encoder.representation, options.embedding.precision, forward.scoring, aligner.model
     )
+    request = replace(request, representatives=False, scans_letters=options.prefilter.candidates == "profile")
     query_db, target_db = Holdings.open(forward.target_db.path), Holdings.open(forward.query_db.path)
     return plan_embeddings(query_db, target_db, request, "search", may_embed_target=False)
 
@@ -89,7 +100,7 @@ def _usable_index(embedding: Embedding, options: SearchOptions) -> Index | None:
 
 
 def _domains(sequences: Sequences, options: PrefilterOptions) -> Domains | None:
-    return None if options.candidates == "vectors" else Domains.find(sequences)
+    return None if options.candidates in ("vectors", "profile") else Domains.find(sequences)
 
 
 def _pipeline(plan: EmbeddingPlan, embeddings: Embeddings, options: SearchOptions, prefilters: bool) -> Pipeline:
@@ -102,8 +113,8 @@ def _pipeline(plan: EmbeddingPlan, embeddings: Embeddings, options: SearchOption
     proteins = options.align.db_size or len(sequences)
     size = DatabaseSize(len(sequences.residues) * proteins // len(sequences), proteins)
     target = Target(sequences, size, embedding, _domains(sequences, options.prefilter), index)
-    pipeline = Pipeline(target, options, plan.scoring, embeddings.cache)
-    if options.align.evalue is None and plan.scoring in ("codes", "blosum62"):
+    pipeline = Pipeline(target, options, plan.scoring, embeddings.cache, plan.profiler)
+    if options.align.evalue is None and plan.scoring not in (None, "plmalign"):
         log.info("Reporting hits up to E = %g, the default for %s proteins", pipeline.evalue, f"{proteins:,}")
     return pipeline
 
@@ -126,17 +137,21 @@ def prepare_search(
     sequences, domains = plan.query_db.sequences, _domains(plan.query_db.sequences, options.prefilter)
     embeddings = run_plan(plan, options.resources, workers, others)
     coded = (embeddings.coded_query or embeddings.query) if plan.scoring == "codes" else None
-    return Queries(sequences, embeddings.query, coded, domains), _pipeline(plan, embeddings, options, prefilters)
+    queries = Queries(sequences, embeddings.query, coded, domains, embeddings.profiled_query)
+    return queries, _pipeline(plan, embeddings, options, prefilters)
 
 
 def embed_queries(sequences: Sequences, pipeline: Pipeline, workers: Workers) -> Queries:
     """In memory, and as the pipeline needs them."""
-    options, cache = pipeline.options, pipeline.cache
-    embedder = Embedder(pipeline.target.encoder, Detail(options.embedding.precision), options.resources.gpu)
-    embedding = embedder.in_memory(sequences, workers)
-    if pipeline.scoring != "codes":
-        return Queries(sequences, embedding)
-    needs_other_codes = cache and not cache.embedder.encoder.same_as(embedder.encoder)
-    return Queries(
-        sequences, embedding, cache.embedder.in_memory(sequences, workers) if cache and needs_other_codes else embedding
-    )
+    options, target, made = pipeline.options, pipeline.target, list[Embedding]()
+
+    def embedded(encoder: Encoder, detail: Detail = Detail(options.embedding.precision)) -> Embedding:  # noqa: B008
+        if not any(embedding.encoder.same_as(encoder) for embedding in made):
+            made.append(Embedder(encoder, detail, options.resources.gpu).in_memory(sequences, workers))
+        return next(embedding for embedding in made if embedding.encoder.same_as(encoder))
+
+    profiled = embedded(pipeline.profiler.encoder, pipeline.profiler.detail) if pipeline.profiler else None
+    embedding = coded = embedded(target.encoder) if target.embedding else None
+    if pipeline.scoring == "codes" and pipeline.cache:
+        coded = embedded(pipeline.cache.embedder.encoder)
+    return Queries(sequences, embedding, coded if pipeline.scoring == "codes" else None, profiled=profiled)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from plmdb.scoring.alignment import Residues
 from plmdb.scoring.hits import Columns, Hits
 from plmdb.scoring.letters import LetterProfile
 from plmdb.scoring.neighbours import Vectors
+from plmdb.scoring.predicted import PredictedProfile
 
 
 class CodedProtein(NamedTuple):
@@ -38,6 +39,12 @@ class Query:
     vectors: Vectors | None = None  # for the prefilter; from the same encoder as `coded`, or from a cheaper one
     mean: Floats | None = None  # in place of `vectors`, from an encoder without a calibration
     coded: CodedProtein | None = None
+    prediction: NDArray[Any] | None = None  # of a profile head
+
+    @cached_property
+    def predicted(self) -> PredictedProfile:
+        assert self.prediction is not None
+        return PredictedProfile.of(self.prediction, self.profile)
 
     @cached_property
     def profile(self) -> LetterProfile:
@@ -69,6 +76,7 @@ class Queries(Sequence[Query]):
     embedding: Embedding | None = None
     coded: Embedding | None = None
     domains: Domains | None = None
+    profiled: Embedding | None = None
 
     def __len__(self) -> int:
         return len(self.sequences)
@@ -87,13 +95,15 @@ class Queries(Sequence[Query]):
                 Traits(stop - start, *self.coded.layer["traits"][row]),
             )
         domains = self.domains[row] if self.domains else None
-        return Query(row, letters, self.sequences.digests[row], domains, vectors, mean, coded)
+        prediction = self.profiled.layer["profiles"][start:stop] if self.profiled else None
+        return Query(row, letters, self.sequences.digests[row], domains, vectors, mean, coded, prediction)
 
     def with_hits(self, stored: Iterable[Hits]) -> Iterator[list[Found]]:
         return ([Found(self[row], columns) for row, columns in hits.per_query()] for hits in stored)
 
     def fingerprints(self) -> list[str]:
-        return [part.layer.fingerprint for part in (self.sequences, self.embedding, self.coded, self.domains) if part]
+        parts = self.sequences, self.embedding, self.coded, self.domains, self.profiled
+        return [part.layer.fingerprint for part in parts if part]
 
 
 def as_hits(batches: Batches) -> Iterator[Hits]:

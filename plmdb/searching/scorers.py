@@ -12,8 +12,8 @@ from plmdb.options import Mode
 from plmdb.scoring.alignment import BLOSUM62, Paths, Proteins, Residues, Scoring, with_counts
 from plmdb.scoring.blosum import karlin_altschul
 from plmdb.scoring.hits import Columns, take
+from plmdb.scoring.reporting import trace_columns
 from plmdb.searching.query import Query
-from plmdb.searching.reporting import trace_columns
 from plmdb.searching.target import Target
 
 LogEvalues = NDArray[np.float64]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from plmdb.db.domains import Domains, Grouping
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
+from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.models.heads import Floats
@@ -17,6 +18,7 @@ from plmdb.models.significance import Traits
 from plmdb.scoring.alignment import Proteins, Residues
 from plmdb.scoring.neighbours import Vectors, pair_scores
 from plmdb.searching.query import Query
+from plmdb.storage.checked import spans
 
 
 class DatabaseSize(NamedTuple):
@@ -65,8 +67,34 @@ class Target:
         """Of every protein that is embedded; `places` says where a row's are."""
         return self._embedding.vectors
 
+    @property
+    def segments(self) -> Segments | None:
+        return self.embedding.segments if self.embedding else None
+
+    @property
+    def embedded(self) -> "Target":
+        """The segments as a target of their own, or else this one."""
+        if not self.segments:
+            return self
+        return Target(self.segments, self.size, replace(self._embedding, segments=None), index=self.index)
+
+    def clusters(self, rows: NDArray[Any]) -> NDArray[Any]:
+        """The rows of `embedded` that stand for these."""
+        return self.segments.homes(rows) if self.segments else rows
+
+    def members(self, clusters: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The rows that these rows of `embedded` stand for, and how many each has."""
+        return self.segments.members(clusters) if self.segments else (clusters, np.ones(len(clusters), np.int64))
+
+    def borrow(self, rows: NDArray[Any]) -> NDArray[np.bool_]:
+        """Whether their codes are another sequence's."""
+        if not self.segments:
+            return np.zeros(len(rows), bool)
+        return self.segments.digests[self.segments.homes(rows)] != self.sequences.digests[rows]
+
     def places(self, rows: NDArray[Any]) -> NDArray[Any]:
-        return self.row_map.rows.searchsorted(rows) if self.row_map else rows
+        """A member has its representative's vectors."""
+        return self.row_map.rows.searchsorted(rows) if self.row_map else self.clusters(rows)
 
     def lengths(self, rows: NDArray[Any]) -> NDArray[np.int64]:
         return self.sequences.lengths(rows)
@@ -76,6 +104,10 @@ class Target:
 
     def codes(self, rows: NDArray[Any]) -> Proteins:
         """With their letters."""
+        if self.segments:
+            (letters, _), starts, lengths = self.letters(rows).loaded()
+            codes = self.segments.borrowed_codes(rows, lengths)
+            return Proteins(Residues(letters.take(spans(starts, lengths)), codes), lengths.cumsum() - lengths, lengths)
         sequences, places = self.row_map.sequences if self.row_map else self.sequences, self.places(rows)
         residues = Residues(sequences.residues, self._embedding.layer["codes"])
         return Proteins(residues, sequences.offsets[places], sequences.lengths(places))

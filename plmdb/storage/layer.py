@@ -18,11 +18,13 @@ from plmdb.storage import checked, rules
 from plmdb.storage.checked import CheckedArray
 from plmdb.storage.digests import fingerprint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that can be read
 DTYPES = {"|u1", "|i1", "<u4", "<u8", "<i4", "<i8", "<f2", "<f4", "<f8", "|S16"}
 BLOCK_SUMS = ".blocks"  # ends the name of the file that has a large file's checksums, block by block
 PLAIN_NAME = re.compile(r"\w[\w.-]*")
-LAYER_NAME = re.compile(r"(part-\d+-\d+-)?(sequences|(embedding|candidates|index)-[\w-]+|domains|exported|result)")
+LAYER_NAME = re.compile(
+    r"(part-\d+-\d+-)?(sequences|(embedding|candidates|index|segments)-[\w-]+|domains|exported|result)"
+)
 _MANIFEST = {"fingerprint": str, "folder": PLAIN_NAME}
 _FILE = {"name": PLAIN_NAME, "dtype": str, "shape": [int], "xxh128": str}
 Shape = tuple[int | None, ...]

@@ -15,7 +15,7 @@ from plmdb.options import StrPath
 from plmdb.storage.atomic import move_into_place, named_disk_errors
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
-from plmdb.storage.layer import FORMAT_VERSION, LAYER_NAME, manifest_path, read_manifest
+from plmdb.storage.layer import LAYER_NAME, manifest_path, read_manifest
 from plmdb.storage.locks import BusyError, lock_path, locked, remove_with_locks
 
 
@@ -55,10 +55,13 @@ def _remove_drafts(database: Path, name: str) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def commit(draft: Draft, identity: str, **facts: Any) -> None:
-    """Publish the draft with the fingerprint `identity`, in place of any earlier layer."""
+def commit(draft: Draft, identity: str, version: int = 1, **facts: Any) -> None:
+    """Publish the draft with the fingerprint `identity`, in place of any earlier layer.
+
+    `version` is the oldest format that has such layers, so that earlier releases read all that they can.
+    """
     final = draft.database / f"{draft.name}.{secrets.token_hex(8)}"
-    manifest = {"format": "plmdb", "version": FORMAT_VERSION, "fingerprint": identity, **facts}
+    manifest = {"format": "plmdb", "version": version, "fingerprint": identity, **facts}
     manifest |= {"folder": final.name, "files": draft.finish()}
     (draft.folder / "manifest").write_text(json.dumps(manifest | {"xxh128": fingerprint(manifest)}, indent=1) + "\n")
     move_into_place(draft.folder, final)

@@ -34,7 +34,7 @@ _TELLING = 2  # nats; the order of pairs whose first look says less does not mat
 _PROBABILITY_KNOTS = np.log([1e-12, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 1e-2, 1])
 
 
-class _Pairs(NamedTuple):
+class LabelledPairs(NamedTuple):
     queries: Rows
     targets: Rows
     stands_for: NDArray[np.float64]  # how many pairs each one represents
@@ -55,17 +55,23 @@ def _drawn(rng: np.random.Generator, rows: Rows, count: int) -> tuple[Rows, NDAr
     return drawn, np.full(len(drawn), len(rows) / max(len(drawn), 1))
 
 
-def _sample_pairs(query: Query, target: Target, scorer: CodeScorer, relations: Relations) -> _Pairs:
-    """With its nearest unrelated proteins, where the tail is, with a few of the others, and with some relatives."""
+def sampled_rows(
+    rng: np.random.Generator, best_first: Rows, same_fold: NDArray[np.bool_], nearest: int = _NEAREST
+) -> tuple[Rows, NDArray[np.float64]]:
+    """The nearest unrelated ones, where the tail is, a few others and some relatives; and what each stands for."""
+    near, far = np.split(best_first[~same_fold[best_first]], [nearest])
+    groups = (near, nearest), (far, _RANDOM), (best_first[same_fold[best_first]], _RELATIVES)
+    rows, stands_for = map(np.concatenate, zip(*(_drawn(rng, *group) for group in groups), strict=True))
+    return rows, stands_for
+
+
+def _sample_pairs(query: Query, target: Target, scorer: CodeScorer, relations: Relations) -> LabelledPairs:
     assert query.coded
     rng, every, row = np.random.default_rng(query.row), np.arange(len(target)), np.array([query.row])
     same_fold, homologous = (relations.share(level, row, every)[0] for level in ("folds", "superfamilies"))
     vector_scores = target.vector_scores(query.coded.vectors, every)
     nearest = np.argsort(-vector_scores[:, 1], kind="stable")
-    nearest = nearest[~target.are_copies(query, nearest)]
-    near, far = np.split(nearest[~same_fold[nearest]], [_NEAREST])
-    groups = (near, _NEAREST), (far, _RANDOM), (nearest[same_fold[nearest]], _RELATIVES)
-    rows, stands_for = map(np.concatenate, zip(*(_drawn(rng, *group) for group in groups), strict=True))
+    rows, stands_for = sampled_rows(rng, nearest[~target.are_copies(query, nearest)], same_fold)
     comparison = Comparison(scorer.scoring, scorer.residues(query), query.profile)
     scores = comparison.code_scores(target.codes(rows))
     first = scorer.first_log_chances((query.coded.traits, target.traits(rows)), scores, vector_scores[rows])
@@ -74,7 +80,7 @@ def _sample_pairs(query: Query, target: Target, scorer: CodeScorer, relations: R
     rows, proteins = rows[kept], target.codes(rows[kept])
     evidence = comparison.path_evidence(proteins, first[kept], scores[kept]).evidence
     labels = same_fold[rows], homologous[rows]
-    return _Pairs(
+    return LabelledPairs(
         row.repeat(len(rows)), rows, (stands_for / shares)[kept], *labels, evidence, comparison.letter_points(proteins)
     )
 
@@ -91,10 +97,10 @@ def _logistic(features: NDArray[Any], true: NDArray[Any], false: NDArray[Any]) -
 
 
 def _fit_weights(
-    pairs: _Pairs, is_held_out: NDArray[np.bool_], model_shares: NDArray[np.float64]
+    pairs: LabelledPairs, is_held_out: NDArray[np.bool_], model_shares: NDArray[np.float64], telling: float
 ) -> NDArray[np.float64]:
-    """On pairs that the code head never saw. Each query counts once, however many relatives it has."""
-    usable = is_held_out[pairs.queries] & is_held_out[pairs.targets] & (pairs.evidence[:, 0] > _TELLING)
+    """On pairs that the head never saw. Each query counts once, however many relatives it has."""
+    usable = is_held_out[pairs.queries] & is_held_out[pairs.targets] & (pairs.evidence[:, 0] > telling)
     true = np.zeros(len(usable))
     for weight, kin in ((1.0, pairs.homologous & usable), (0.3, pairs.same_fold & ~pairs.homologous & usable)):
         true += weight * kin / np.bincount(pairs.queries, kin).clip(1)[pairs.queries]
@@ -104,7 +110,7 @@ def _fit_weights(
     return coefficients[:-1] / coefficients[0]
 
 
-def _fit_log_odds(log_chances: LogChances, pairs: _Pairs, is_used: NDArray[np.bool_]) -> NDArray[np.float64]:
+def _fit_log_odds(log_chances: LogChances, pairs: LabelledPairs, is_used: NDArray[np.bool_]) -> NDArray[np.float64]:
     """At each knot. Sharing only a fold counts as neither homologous nor unrelated."""
     basis = np.column_stack(
         [np.interp(log_chances, _PROBABILITY_KNOTS, unit) for unit in np.eye(len(_PROBABILITY_KNOTS))]
@@ -115,10 +121,20 @@ def _fit_log_odds(log_chances: LogChances, pairs: _Pairs, is_used: NDArray[np.bo
     return np.minimum.accumulate(_logistic(basis, true / true.sum(), false / true.sum()))
 
 
-def _fitted(pairs: _Pairs, relations: Relations, lengths: NDArray[np.int64]) -> Statistics:
+def quarters_of(relations: Relations) -> NDArray[np.int64]:
+    """0 or 1 for the domains of the second half, by their folds; -1 for all other proteins."""
+    is_split = (relations.kinds == "domain") & (relations.halves == 1)
+    folds = [min(protein.folds, default="") for protein in relations.proteins]
+    quarter_of = training.halves(itertools.compress(folds, is_split))
+    return np.where(is_split, [quarter_of.get(fold, -1) for fold in folds], -1)
+
+
+def fitted_statistics(
+    pairs: LabelledPairs, relations: Relations, lengths: Rows, is_held_out: NDArray[np.bool_], telling: float = _TELLING
+) -> Statistics:
     shorter = np.minimum(lengths[pairs.queries], lengths[pairs.targets])
     model_shares = np.exp(log_model_share(shorter))  # a peptide's pairs count as far as the model is listened to
-    weights = _fit_weights(pairs, relations.halves == 1, model_shares)
+    weights = _fit_weights(pairs, is_held_out, model_shares, telling)
     null, counted = ~pairs.same_fold, pairs.stands_for * model_shares
     tail = fit_tail((pairs.evidence[null] * weights).sum(axis=1), counted[null], _FEWEST_IN_TAIL, _STEEPEST)
     provenance = f"{len(lengths):,} proteins, {pairs.stands_for[null].sum():.2g} unrelated pairs"
@@ -126,15 +142,9 @@ def _fitted(pairs: _Pairs, relations: Relations, lengths: NDArray[np.int64]) -> 
 
     by_letters = letter_log_chances(pairs.letter_points, lengths[pairs.queries], lengths.mean()).chances
     by_model, by_letters = shared_out(statistics.model_log_chances(pairs.evidence), by_letters, shorter)
-    is_domain = relations.kinds == "domain"
     # A probability depends on how common homologs are: here, as among a quarter of SCOPe40's folds.
-    is_held_out = is_domain & (relations.halves == 1)
-    folds = [min(protein.folds, default="") for protein in relations.proteins]
-    quarter_of = training.halves(itertools.compress(folds, is_held_out))
-    quarters = np.array([quarter_of.get(fold, -1) for fold in folds])
-    is_used = (
-        is_held_out[pairs.queries] & is_held_out[pairs.targets] & (quarters[pairs.queries] == quarters[pairs.targets])
-    )
+    quarters = np.where(is_held_out, quarters_of(relations), -1)
+    is_used = (quarters[pairs.queries] >= 0) & (quarters[pairs.queries] == quarters[pairs.targets])
     return replace(statistics, homology_log_odds=_fit_log_odds(-np.logaddexp(-by_model, -by_letters), pairs, is_used))
 
 
@@ -151,5 +161,5 @@ def fit_statistics(
         ):
             parts.append(part)
             bar.update()
-    pairs = _Pairs(*map(np.concatenate, zip(*parts, strict=True)))
-    return _fitted(pairs, relations, target.lengths(np.arange(len(target))))
+    pairs = LabelledPairs(*map(np.concatenate, zip(*parts, strict=True)))
+    return fitted_statistics(pairs, relations, target.lengths(np.arange(len(target))), relations.halves == 1)

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from plmdb.db.clusters import CLUSTERING_STEPS
+from plmdb.db.results import Result
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError
 from plmdb.options import StrPath
@@ -57,16 +59,16 @@ def result_fields(rows: Rows, hits: Hits) -> list[Any]:
 
 def export_result(path: StrPath, query: Sequences, target: Sequences, result: AnyResult) -> None:
     query_keys, target_keys = mmseqs_keys(query), mmseqs_keys(target)
+    is_clustering = isinstance(result, Result) and result.step in CLUSTERING_STEPS
 
     def entries() -> Iterator[tuple[int, bytes]]:
         for hits in result.batches(2**14):
             keys = number_cells(target_keys[hits.columns["target"]])
-            lines = iter(
-                join_cells([keys, *result_fields(Rows(query, target, hits, mmseqs=True), hits)]).splitlines(
-                    keepends=True
-                )
-            )
+            fields = [] if is_clustering else result_fields(Rows(query, target, hits, mmseqs=True), hits)
+            lines = iter(join_cells([keys, *fields]).splitlines(keepends=True))
             for row, count in zip(hits.query_rows, hits.counts, strict=True):
-                yield query_keys[row], b"".join(itertools.islice(lines, count))
+                if count or not is_clustering:
+                    yield query_keys[row], b"".join(itertools.islice(lines, count))
 
-    write_mmseqs(path, mmseqs.ALIGNMENT if "evalue" in result.column_names else mmseqs.PREFILTER, entries())
+    kind = mmseqs.ALIGNMENT if "evalue" in result.column_names else mmseqs.PREFILTER
+    write_mmseqs(path, mmseqs.CLUSTERING if is_clustering else kind, entries())

@@ -24,7 +24,7 @@ def trace_columns(traces: Traces, unit: float) -> Columns:
 
 
 def passes_filters(
-    columns: Columns, query_length: int, lengths: NDArray[Any], options: AlignOptions
+    columns: Columns, query_length: Any, lengths: NDArray[Any], options: AlignOptions
 ) -> NDArray[np.bool_]:
     if not (options.coverage or options.min_seq_id or options.min_aln_len):
         return columns["step_count"] > 0

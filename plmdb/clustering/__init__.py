@@ -1,0 +1,1 @@
+"""Group proteins: near copies by their letters, and remote families by their hits."""
