@@ -89,7 +89,7 @@ def _settle(
 def near_copies(
     sequences: Sequences, criteria: AlignOptions, workers: Workers, roles: NDArray[np.uint8] | None = None
 ) -> Iterator[Joined]:
-    """Every distinct sequence that is in none of these is a representative, unless `roles` has it as a member already."""
+    """A distinct sequence that is in none of these is a representative, unless `roles` has it as a member."""
     representatives = _Representatives(sequences, criteria)
     roles = zeros((len(sequences),), np.uint8) if roles is None else roles
     for rows in _longest_first(sequences, roles, REPRESENTATIVE):
