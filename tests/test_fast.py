@@ -105,7 +105,7 @@ def test_a_match_is_found_wherever_a_long_profile_is_cut(seed, length, place):
 
 def test_the_steps_and_the_searcher_give_one_table_and_embed_no_target(cli, monkeypatch):
     rows = cli("easy-search", QUERY, TARGET, "-", *FAST, "--threads", 3)
-    assert len(rows) > 10
+    assert {row[0] for row in rows} == read_proteins(QUERY).keys()
     cli("createdb", QUERY, "Q")
     cli("createdb", TARGET, "T")
     cli("embeddb", "T", *FAST)

@@ -15,6 +15,7 @@ import plmdb
 from benchmarks.common import embedding_of, read_proteins, write_proteins
 from plmdb.clustering.families import around_hubs
 from plmdb.embedding.proteins import Embedder
+from plmdb.kernels.loans import project_paths
 from plmdb.scoring.hits import Hits
 from plmdb.training.decoys import AMINO_ACIDS, mutated
 
@@ -138,8 +139,8 @@ def test_mmseqs_takes_our_clustering_and_writes_the_same_files(cli, redundant):
 def test_only_representatives_and_what_they_lack_are_embedded(cli, redundant, proteins, embedded):
     cli("createdb", "in.fasta", "new")
     cli("embeddb", "new", "--model", MODEL, "--representatives", 1)
-    *whole, stretch = embedded
-    assert whole == [proteins[f"p{i}"] for i in range(3)]
+    stretch, *whole = sorted(embedded, key=len)
+    assert sorted(whole) == sorted(proteins[f"p{i}"] for i in range(3))
     assert proteins["tailed"].endswith(stretch)
     assert 40 <= len(stretch) <= 55
     assert not list(Path("new").glob("segments*"))
@@ -159,6 +160,31 @@ def test_a_member_borrows_the_codes_of_the_residues_that_it_aligns_with(redundan
     assert np.array_equal(codes("p0-variant")[100:120], codes("p0")[105:125])
     assert (~codes("p0-variant")[75:95].any(axis=1)).sum() == 3
     assert codes("tailed")[-40:].any(axis=1).all()
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(1, 6)), max_size=12),
+    st.lists(st.tuples(*[st.integers(0, 5)] * 3), min_size=1, max_size=8),
+)
+def test_a_projected_path_has_the_pairs_that_were_lent(runs, skips):
+    def pairs(i, j, steps):
+        for step in steps.tolist():
+            for _ in range(step >> 2):
+                yield from [(i, j)] * (step & 3 == 0)
+                i, j = i + (step & 3 != 2), j + (step & 3 != 1)
+
+    steps, loans, own, lent = np.array([count << 2 | kind for kind, count in runs], np.uint32), [], 0, 0
+    for own_gap, lent_gap, size in skips:
+        loans.append([own + own_gap, size + 1, lent + lent_gap])
+        own, lent = own + own_gap + size + 1, lent + lent_gap + size + 1
+    place = {origin + k: start + k for start, size, origin in loans for k in range(size)}
+    row, out, share = np.zeros((1, 6), np.int64), np.zeros(3 * (len(steps) + len(loans)), np.uint32), np.zeros(1)
+    project_paths(
+        np.array([[0, 2, 0, 3, 0, len(steps)]]), steps, np.array(loans), np.array([len(loans)]), row, out, share
+    )
+    expected = [(i, place[j]) for i, j in pairs(2, 3, steps) if j in place]
+    assert list(pairs(row[0, 1], row[0, 3], out[: row[0, 5]])) == expected
+    assert share[0] == len(expected) / max(len(list(pairs(2, 3, steps))), 1)
 
 
 @pytest.mark.parametrize("options", [[], ["--num-iterations", 2], ["--alt-ali", 1], ["--scoring", "blosum62"]])

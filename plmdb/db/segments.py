@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.db.sequences import MAX_RESIDUES, Sequences, expect_digests
+from plmdb.kernels.loans import copy_runs, project_paths
+from plmdb.scoring.alignment import Paths
 from plmdb.storage import rules
 from plmdb.storage.checked import readable, spans
 from plmdb.storage.layer import Layer
@@ -60,23 +62,35 @@ class Segments(Sequences):
         """The rows that borrow from each, with those that have its very sequence first, and how many they are."""
         return _joined_parts(self.layer["members"], self.layer["member_offsets"], places)
 
-    def loans(self, rows: NDArray[Any]) -> tuple[Rows, Rows]:
-        """[loan, field], and how many each row has."""
+    def loans(self, rows: NDArray[Any], lengths: Rows) -> tuple[Rows, Rows]:
+        """[loan, field], and how many each of these proteins has."""
         loans, counts = _joined_parts(self.layer["loans"], self.layer["loan_offsets"], rows)
-        if loans[:, SEGMENT].max(initial=0) >= len(self):
-            raise self.layer.damaged("a protein borrows from a segment that is not there")
+        starts, sizes, places, starts_in_segment = loans.T
+        if (
+            places.max(initial=0) >= len(self)
+            or (starts + sizes > lengths.repeat(counts)).any()
+            or (starts_in_segment + sizes > self.lengths(places)).any()
+        ):
+            raise self.layer.damaged("a protein borrows codes that do not fit it")
         return loans, counts
 
     def borrowed_codes(self, rows: NDArray[Any], lengths: Rows) -> NDArray[np.int8]:
         """Back to back. The few residues without a loan get zeros, as those do that the model gives no weight."""
-        loans, counts = self.loans(rows)
-        starts, sizes, places, starts_in_segment = loans.T
-        if (starts + sizes > lengths.repeat(counts)).any() or (starts_in_segment + sizes > self.lengths(places)).any():
-            raise self.layer.damaged("a protein borrows codes that do not fit it")
-        origins = self.offsets[places] + starts_in_segment
+        loans, counts = self.loans(rows, lengths)
+        origins, sizes = self.offsets[loans[:, SEGMENT]] + loans[:, SEGMENT_START], loans[:, LENGTH]
         (stored,) = readable(origins, origins + sizes, self.layer["codes"])
-        sources = np.full(lengths.sum(), -1)
-        sources[spans((lengths.cumsum() - lengths).repeat(counts) + starts, sizes)] = spans(origins, sizes)
-        codes = stored.take(sources, axis=0)
-        codes[sources < 0] = 0
+        places, width = (lengths.cumsum() - lengths).repeat(counts) + loans[:, START], stored.shape[1]
+        codes = np.zeros((lengths.sum(), width), np.int8)
+        copy_runs(stored.reshape(-1), origins * width, codes.reshape(-1), places * width, sizes * width)
         return codes
+
+    def projected(self, paths: Paths, places: Rows, rows: NDArray[Any], lengths: Rows) -> tuple[Paths, NDArray[Any]]:
+        """From paths along the segments at `places` to paths along these proteins, and the share of each kept."""
+        loans, counts = self.loans(rows, lengths)
+        is_used = loans[:, SEGMENT] == places.repeat(counts)
+        counts = np.add.reduceat(is_used, counts.cumsum() - counts, dtype=np.int64)
+        loans = np.ascontiguousarray(loans[is_used][:, [START, LENGTH, SEGMENT_START]])
+        found, shares = np.zeros_like(paths.rows), np.empty(len(rows))
+        steps = np.empty(3 * (len(paths.steps) + len(loans)), np.uint32)
+        project_paths(*paths, loans, counts, found, steps, shares)
+        return Paths(found, steps[: found[:, -1].sum()]), shares

@@ -8,7 +8,7 @@ class _FirstRunNotice(event.Listener):
     said = False
 
     def on_start(self, compiling: Any) -> None:
-        if not self.said and compiling.data["dispatcher"].py_func.__module__.startswith(__name__):
+        if not self.said and str(compiling.data["dispatcher"].py_func.__module__).startswith(__name__):
             self.said = True
             logging.getLogger(__name__).info(
                 "Compiling kernels for this CPU; they are cached, so later runs are quicker"

@@ -80,6 +80,9 @@ class Paths(NamedTuple):
         return Paths(self.rows[chosen], self.steps[spans((counts.cumsum() - counts)[chosen], counts[chosen])])
 
 
+NO_PATHS = Paths(np.zeros((0, 6), np.int64), np.zeros(0, np.uint32))
+
+
 class Traces(NamedTuple):
     """Columns with one row per alignment. Positions are 0-based, and ends exclusive."""
 

@@ -23,8 +23,8 @@ UNKNOWN = -6  # what X and its like score
 USUAL_SHARES = np.array([83, 14, 55, 67, 39, 71, 23, 59, 58, 97, 24, 41, 47, 39, 55, 66, 53, 69, 11, 29]) / 1000
 _PSEUDOCOUNTS, _VARIETY_REACH = 12, 15
 _LOWEST, _HIGHEST = -16 * NAT, 8 * NAT
-# For the one path that is shown. It stands for many, so its pairs earn a little more and its gaps cost less.
-PATH_SCORING = Scoring(blosum_weight=0, shift=-2, gap_open=3 * NAT, gap_extend=6)
+# For the one path that is shown. It stands for many, so its gaps cost less.
+PATH_SCORING = Scoring(blosum_weight=0, shift=0, gap_open=3 * NAT, gap_extend=6)
 
 
 @cache
@@ -81,7 +81,7 @@ class PredictedProfile:
 
     def for_paths(self) -> NDArray[np.int32]:
         """[letter - MASKED, position], for PATH_SCORING."""
-        return np.ascontiguousarray(self.scores[:, : GAP_COLUMNS[0]].T - PATH_SCORING.shift)
+        return np.ascontiguousarray(self.scores[:, : GAP_COLUMNS[0]].T)
 
 
 def with_letters(predicted: NDArray[Any], query: NDArray[np.uint8], members: Proteins, traces: Traces) -> NDArray[Any]:

@@ -17,7 +17,7 @@ from plmdb.encoders.encoder import Encoder
 from plmdb.models.significance import CLAN_LOG_ODDS, Traits, context, evidence
 from plmdb.models.statistics import LogChances, Statistics, statistics_for
 from plmdb.options import Mode
-from plmdb.scoring.alignment import MASKED, Paths, Proteins, Residues
+from plmdb.scoring.alignment import MASKED, NO_PATHS, Paths, Proteins, Residues
 from plmdb.scoring.crops import CROP, best_windows, crop_scores
 from plmdb.scoring.decoding import Decoded
 from plmdb.scoring.hits import Columns
@@ -32,9 +32,9 @@ _CROP_SLACK = 3000  # how much worse than the cutoff a crop's E-value may be
 _PATH_SLACK = 2.5  # nats that the path's evidence may add
 _QUIET_WEIGHT = 0.6  # below this mean weight of a protein's residues, the model makes little of it
 _MEMBER_SLACK = 2.5  # nats that a member may gain over the segment that it borrows from
+_LEAST_SHARE = 0.8  # of a segment's path, for a member to take it over
 _PAIRS_AT_ONCE = 1024  # whose codes may have to be gathered
 _NONE = np.zeros(0, np.int64)
-_NO_PATHS = Paths(np.zeros((0, 6), np.int64), np.zeros(0, np.uint32))
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class CodeVerdict:
     is_copy: NDArray[np.bool_]
     borrows: NDArray[np.bool_]
     traced: NDArray[np.int64] = field(default_factory=lambda: _NONE)  # the rising places that have `code_paths`
-    code_paths: Paths = _NO_PATHS
+    code_paths: Paths = NO_PATHS
 
     def extended_like(self, other: "CodeVerdict") -> "CodeVerdict":
         """Able to align the further candidates that `other` has after these."""
@@ -175,12 +175,14 @@ class CodeScorer:
         look = _FirstLook(places, first, scores, vector_scores[places])
         return look.where((first <= self._first_log_cutoff + slack) | is_sure[places])
 
-    def _look_at_members(self, query: Query, target: Target, comparison: Comparison, pairs: _Pairs) -> _FirstLook:
-        """Only at those that borrow from a promising segment."""
+    def _look_at_members(
+        self, query: Query, target: Target, comparison: Comparison, pairs: _Pairs
+    ) -> tuple[_FirstLook, Paths]:
+        """Only at those that borrow from a promising segment. One that has most of its path is not aligned again."""
         assert query.coded
         assert target.segments
         rows, is_sure, shares_clan, _ = pairs
-        loans, counts = target.segments.loans(rows)
+        loans, counts = target.segments.loans(rows, target.lengths(rows))
         owners, (segments, lenders) = (
             np.arange(len(rows)).repeat(counts),
             np.unique(loans[:, SEGMENT], return_inverse=True),
@@ -193,16 +195,23 @@ class CodeScorer:
         ranks[look.places] = np.arange(len(look.places))
         best = np.minimum.reduceat(ranks[lenders], counts.cumsum() - counts)
         if not len(places := np.flatnonzero(best < len(segments))):
-            return _NO_LOOK
-        look, rows = look.where(best[places]), rows[places]
-        scores, differs = look.scores.copy(), target.borrow(rows)
+            return _NO_LOOK, NO_PATHS
+        used, rows = np.unique(best[places]), rows[places]
+        paths = comparison.code_paths(target.embedded.codes(segments[look.places[used]])).take(
+            used.searchsorted(best[places])
+        )
+        look = look.where(best[places])
+        paths, shares = target.segments.projected(paths, segments[look.places], rows, target.lengths(rows))
+        scores, differs = (look.scores * shares).astype(np.int64), shares < _LEAST_SHARE
         scores[differs] = comparison.code_scores(target.codes(rows[differs]))
         # The vectors may owe their score to a part that the member lacks, so they count in proportion.
         vector_scores = look.vector_scores * np.minimum(scores / look.scores.clip(1), 1, dtype=np.float32)[:, None]
         traits, bonus = (query.coded.traits, target.traits(rows)), CLAN_LOG_ODDS * shares_clan[places]
         first = self.first_log_chances(traits, scores, vector_scores, bonus)
-        look = _FirstLook(places, first, scores, vector_scores)
-        return look.where((first <= self._first_log_cutoff + _PATH_SLACK) | is_sure[places])
+        kept = np.flatnonzero((first <= self._first_log_cutoff + _PATH_SLACK) | is_sure[places])
+        paths = Paths.join([paths, comparison.code_paths(target.codes(rows[kept[differs[kept]]]))])
+        chosen = np.where(differs[kept], len(rows) + differs[kept].cumsum() - 1, kept)
+        return _FirstLook(places, first, scores, vector_scores).where(kept), paths.take(chosen)
 
     def verdict(
         self, query: Query, target: Target, rows: NDArray[Any], known: NDArray[Any] | None = None
@@ -219,21 +228,22 @@ class CodeScorer:
         shares_clan = target.share_a_clan(query, rows)
         is_sure = shares_clan | (by_letters[0] < self._first_log_cutoff + 2 * _PATH_SLACK)
 
-        undecided, traced, paths = np.flatnonzero(by_letters[0] >= CLOSE), [_NONE], [_NO_PATHS]
+        undecided, traced, paths = np.flatnonzero(by_letters[0] >= CLOSE), [_NONE], [NO_PATHS]
         for run in chunks(range(len(undecided)), _PAIRS_AT_ONCE):
             places = undecided[run.start : run.stop]
             pairs = _Pairs(rows[places], is_sure[places], shares_clan[places], None if known is None else known[places])
             if target.segments:
-                look = self._look_at_members(query, target, comparison, pairs)
+                look, look_paths = self._look_at_members(query, target, comparison, pairs)
             else:
                 look = self._look(query, target, comparison, pairs, _PATH_SLACK)
+                look_paths = comparison.code_paths(target.codes(rows[places[look.places]]))
             if len(promising := places[look.places]):
-                found = comparison.path_evidence(target.codes(rows[promising]), look.log_chances, look.scores)
+                found = comparison.path_evidence(plain.take(promising), look_paths, look.log_chances, look.scores)
                 by_model[promising] = self._statistics.model_log_chances(found.evidence)
                 late = promising[found.may_be_lettered & ~has_letters[promising]]
                 by_letters[:, late] = letter_chances(comparison, plain.take(late), self._size)
                 traced.append(promising)
-                paths.append(found.paths)
+                paths.append(look_paths)
         return CodeVerdict(
             *judge(by_model, by_letters, np.minimum(plain.lengths, comparison.length), self._size),
             comparison,
@@ -255,7 +265,7 @@ class CodeScorer:
         share = score / self.scoring.aligner(self.residues(query)).scores(*target.codes(row)).clip(1)
         vector_scores = target.vector_scores(query.coded.vectors, row) * share
         first = self.first_log_chances((query.coded.traits, target.traits(row)), score, vector_scores)
-        found = comparison.path_evidence(proteins, first, score)
+        found = comparison.path_evidence(proteins, comparison.code_paths(proteins), first, score)
         by_model, by_letters = (
             self._statistics.model_log_chances(found.evidence),
             letter_chances(comparison, proteins, self._size),

@@ -14,7 +14,7 @@ from plmdb.models.heads import CODE_NORM
 from plmdb.models.statistics import LogChances, path_evidence
 from plmdb.options import Mode
 from plmdb.scoring import letters
-from plmdb.scoring.alignment import BLOSUM62, Aligner, Paths, Proteins, Residues, Scoring, Traces, with_counts
+from plmdb.scoring.alignment import BLOSUM62, NO_PATHS, Aligner, Paths, Proteins, Residues, Scoring, Traces, with_counts
 from plmdb.scoring.decoding import Decoded, contrasted, decoded, path_scores, trimmed
 from plmdb.scoring.letters import LetterProfile
 from plmdb.scoring.tags import in_silent_ends
@@ -40,7 +40,6 @@ _LETTERS_ALONE_DECODING = _LETTER_DECODING._replace(gap_open=math.exp(-4), gap_e
 
 
 class PathEvidence(NamedTuple):
-    paths: Paths
     evidence: NDArray[Any]  # for `Statistics`
     may_be_lettered: NDArray[np.bool_]  # whether the letters' own alignment may be significant
 
@@ -88,17 +87,21 @@ class Comparison(LetterComparison):
 
     def code_paths(self, proteins: Proteins) -> Paths:
         """Each is cut to its homologous part, and keeps the score of the whole."""
+        if not len(proteins.starts):
+            return NO_PATHS
         sizes = np.sqrt(self.length * proteins.lengths) / _DOMAIN
         shifts = (_PATH_SHIFT_GROWTH * UNIT * np.log(np.maximum(sizes, 1))).astype(np.int64)
         paths = self._path_scoring.aligner(self._contrasted).paths(*proteins, shifts=shifts)
         return trimmed(_TRIM_SCORING.by_column(self._query), _CODE_TRIMMING, proteins, paths)
 
-    def path_evidence(self, proteins: Proteins, first_log_chances: LogChances, scores: NDArray[Any]) -> PathEvidence:
-        paths = self.code_paths(proteins)
+    def path_evidence(
+        self, proteins: Proteins, paths: Paths, first_log_chances: LogChances, scores: NDArray[Any]
+    ) -> PathEvidence:
+        """The proteins need no codes."""
         sums = path_scores(letters.SCORING.by_column(self.plain, self._profile.scores), proteins, paths)
         points = sums.of_pairs / letters.POINT
         evidence = path_evidence(first_log_chances, scores / UNIT, paths.rows[:, 0] / UNIT, points, sums.pairs)
-        return PathEvidence(paths, evidence, sums.best_segment >= _PROMISING_POINTS * letters.POINT)
+        return PathEvidence(evidence, sums.best_segment >= _PROMISING_POINTS * letters.POINT)
 
     def anchored(self, proteins: Proteins, paths: Paths) -> Paths:
         """The codes' paths of pairs whose letters are significant too, without the parts that share only a fold."""

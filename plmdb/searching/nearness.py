@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from plmdb.scoring.device import Device
 
 VECTORS_PER_BATCH = 256
-_REGION = 130  # residues
+REGION = 130  # residues
 _MEANS_PER_BLOCK = 2048
 _LARGEST_BLOCK = 2**17  # proteins: about a second, so that little work is in flight when a search is killed
 
@@ -27,8 +27,15 @@ _LARGEST_BLOCK = 2**17  # proteins: about a second, so that little work is in fl
 def _regions(vectors: Vectors, length: int) -> Vectors:
     """A protein's vectors as if each run of windows were a protein. The first also has the whole protein's vector."""
     windows = len(vectors.values) - 1
-    count = max(min(round(length / _REGION), windows), 1)
+    count = max(min(round(length / REGION), windows), 1)
     return vectors._replace(offsets=np.array([0, *(1 + windows * i // count for i in range(1, count + 1))]))
+
+
+def in_turns(items: NDArray[Any], groups: NDArray[Any]) -> NDArray[Any]:
+    """The first of each group, then the second of each, and so on."""
+    order = groups.argsort(kind="stable")
+    turns = np.arange(len(items)) - groups[order].searchsorted(groups[order])
+    return items[order[np.lexsort((order, turns))]]
 
 
 class Schedule(NamedTuple):
@@ -88,10 +95,7 @@ class ByWindows:
         """The first of the rows that match each region best, then the second, and so on."""
         regions = _regions(self._vectors(query), len(query.letters))
         parts = (regions.part(i, i + 1) for i in range(len(regions.offsets) - 1))
-        best = np.argmax([self._target.vector_scores(part, rows)[:, 1] for part in parts], axis=0)
-        order = best.argsort(kind="stable")
-        turns = np.arange(len(rows)) - best[order].searchsorted(best[order])
-        return rows[order[np.lexsort((order, turns))]]
+        return in_turns(rows, np.argmax([self._target.vector_scores(part, rows)[:, 1] for part in parts], axis=0))
 
     def nearest_of_one(self, query: Query, count: int) -> Neighbours:
         """In the whole target, on the calling thread."""

@@ -121,11 +121,9 @@ class Pipeline:
 
     def _profile_prefilter(self) -> ProfilePrefilter:
         """Where each candidate must be embedded, their number is fixed."""
-        options, scorer = self.options.prefilter, self._profile_scorer(math.inf)
+        options = self.options.prefilter
         most = options.neighbours if self.cache else options.max_seqs
-        return ProfilePrefilter(
-            self.target, options, most, lambda query, rows: scorer.verdict(query, self.target, rows).log_evalues
-        )
+        return ProfilePrefilter(self.target, options, most, self._profile_scorer(math.inf))
 
     def _prefiltered(self, queries: Queries, rows: range, workers: Workers) -> Batches:
         if self.options.prefilter.candidates == "profile":

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from plmdb.batching import batched, chunks
 from plmdb.options import FULL_SENSITIVITY, PrefilterOptions
@@ -12,7 +13,9 @@ from plmdb.scoring.gapless import GAPLESS_NAT, GaplessScanner
 from plmdb.scoring.hits import Columns
 from plmdb.scoring.neighbours import NO_NEIGHBOURS, Neighbours, best_of
 from plmdb.scoring.seeds import SeedMatcher
-from plmdb.searching.prefilter import MOST_CLOSE, Rank
+from plmdb.searching.nearness import REGION, in_turns
+from plmdb.searching.prefilter import MOST_CLOSE
+from plmdb.searching.profile_scorer import ProfileScorer
 from plmdb.searching.query import Batches, Found, Query
 from plmdb.searching.target import Target
 
@@ -20,6 +23,7 @@ _DOUBTFUL = 1000  # candidates besides the sure ones
 _RESIDUES_PER_BATCH, _LEAST_RESIDUES = 2**15, 2**7  # of the queries that share a pass over the target
 _LARGEST_BLOCK = 2**15
 _SATURATED = 255
+_SIGNIFICANT = 1e-3
 
 
 class ProfilePrefilter:
@@ -27,9 +31,9 @@ class ProfilePrefilter:
 
     column = "prefilter_score"
 
-    def __init__(self, target: Target, options: PrefilterOptions, most: int | None, rank: Rank) -> None:
-        """If there may be at `most` so many candidates, `rank` chooses them."""
-        self._target, self._most, self._rank = target, most, rank
+    def __init__(self, target: Target, options: PrefilterOptions, most: int | None, scorer: ProfileScorer) -> None:
+        """If there may be at `most` so many candidates, `scorer` chooses them."""
+        self._target, self._most, self._scorer = target, most, scorer
         self._doubtful = max(round(_DOUBTFUL * 2 ** (options.sensitivity - FULL_SENSITIVITY)), most or 0)
 
     def _kept(self, query: Query, found: Neighbours) -> Neighbours:
@@ -56,12 +60,21 @@ class ProfilePrefilter:
     def _merged(self, query: Query, first: Neighbours, second: Neighbours) -> Neighbours:
         return self._kept(query, Neighbours(np.r_[first.rows, second.rows], np.r_[first.scores, second.scores]))
 
+    def _best_first(self, query: Query, rows: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Their places. Among the significant ones the query's regions take turns, so that no domain is crowded out."""
+        verdict = self._scorer.verdict(query, self._target, rows)
+        order = np.argsort(verdict.log_evalues, kind="stable")
+        significant, others = np.split(order, [(verdict.log_evalues < math.log(_SIGNIFICANT)).sum()])
+        aligned, length = verdict.alignments(significant, "local"), len(query.letters)
+        regions = (aligned["query_start"] + aligned["query_end"]) * max(round(length / REGION), 1) // (2 * length)
+        return np.r_[in_turns(significant, regions), others]
+
     def _candidates(self, query: Query, found: Neighbours) -> Found:
         """Copies come first and always."""
         copies = self._target.sequences.identical(query.digest)
         best, found = found.scores.max(), found.without(copies)
         if self._most and len(found.rows) > (room := max(self._most - len(copies), 0)):
-            chosen = np.sort(np.argsort(self._rank(query, found.rows), kind="stable")[:room])
+            chosen = np.sort(self._best_first(query, found.rows)[:room])
             found = Neighbours(found.rows[chosen], found.scores[chosen])
         scores = np.r_[np.full(len(copies), best), found.scores]
         return Found(query, {"target": np.r_[copies, found.rows], self.column: scores})

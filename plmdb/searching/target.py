@@ -13,12 +13,12 @@ from plmdb.db.index import Index
 from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences
 from plmdb.encoders.encoder import Arrays, Encoder
+from plmdb.kernels.loans import copy_runs
 from plmdb.models.heads import Floats
 from plmdb.models.significance import Traits
 from plmdb.scoring.alignment import Proteins, Residues
 from plmdb.scoring.neighbours import Vectors, pair_scores
 from plmdb.searching.query import Query
-from plmdb.storage.checked import spans
 
 
 class DatabaseSize(NamedTuple):
@@ -107,7 +107,9 @@ class Target:
         if self.segments:
             (letters, _), starts, lengths = self.letters(rows).loaded()
             codes = self.segments.borrowed_codes(rows, lengths)
-            return Proteins(Residues(letters.take(spans(starts, lengths)), codes), lengths.cumsum() - lengths, lengths)
+            places, gathered = lengths.cumsum() - lengths, np.empty(len(codes), np.uint8)
+            copy_runs(letters, starts, gathered, places, lengths)
+            return Proteins(Residues(gathered, codes), places, lengths)
         sequences, places = self.row_map.sequences if self.row_map else self.sequences, self.places(rows)
         residues = Residues(sequences.residues, self._embedding.layer["codes"])
         return Proteins(residues, sequences.offsets[places], sequences.lengths(places))

@@ -78,7 +78,7 @@ def _sample_pairs(query: Query, target: Target, scorer: CodeScorer, relations: R
     shares = np.where((first < _ALWAYS_TRACED) | (stands_for > 1) | same_fold[rows], 1, _TRACED_SHARE)
     kept = rng.random(len(rows)) < shares
     rows, proteins = rows[kept], target.codes(rows[kept])
-    evidence = comparison.path_evidence(proteins, first[kept], scores[kept]).evidence
+    evidence = comparison.path_evidence(proteins, comparison.code_paths(proteins), first[kept], scores[kept]).evidence
     labels = same_fold[rows], homologous[rows]
     return LabelledPairs(
         row.repeat(len(rows)), rows, (stands_for / shares)[kept], *labels, evidence, comparison.letter_points(proteins)
