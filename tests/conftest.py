@@ -100,7 +100,7 @@ def _build_small(folder):
             model.write(models)
             clans.write(f"#=GF ID family{i}\n#=GF AC PF0000{i}\n#=GF CL CL000{i % 3}\n//\n")
     with contextlib.chdir(folder):
-        for name in ("plain", "bare", "lazy", "T"):
+        for name in ("plain", "bare", "lazy", "T", "lent"):
             plmdb.createdb("in.fasta", name)
         plmdb.pfamannotate("T", hmm="models.hmm", clans="models.dat", tsv="domains.tsv")
         for representation in ("calibrated", "mean"):
@@ -109,6 +109,7 @@ def _build_small(folder):
         for name in ("bare", "lazy"):
             plmdb.embeddb(name, model=MODEL, no_codes=True)
         plmdb.easy_search("other.fasta", "lazy", os.devnull, align_model=MODEL)
+        plmdb.embeddb("lent", model=MODEL, representatives=True)
         plmdb.search("T", "T", "aln")
     return folder
 

@@ -159,3 +159,18 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_table(cli, expected, clus
     Path("broken.hmm").write_text("no models")
     failing = STEPS[1].replace("../models.hmm", "broken.hmm").split()
     assert "broken.hmm: not a whole file" in cli.error(*failing, "--scheduler", address)
+
+
+def test_a_cluster_embeds_representatives_and_searches_by_profiles(cli, cluster):
+    for name, options in (("local", []), ("spread", ["--scheduler", cluster[0]])):
+        for side in "QT":
+            cli("createdb", EXAMPLES / "target.fasta", f"{name}/{side}")
+        cli("embeddb", f"{name}/T", "--model", MODEL, "--representatives", 1, *options)
+        for result, preset in (("fast", ["--preset", "fast"]), ("default", [])):
+            cli("search", f"{name}/Q", f"{name}/T", f"{name}/{result}", "--model", MODEL, *preset, *options)
+    for result in ("fast", "default"):
+        local, spread = (
+            cli("convertalis", f"{name}/Q", f"{name}/T", f"{name}/{result}", "-") for name in ("local", "spread")
+        )
+        assert local
+        assert local == spread

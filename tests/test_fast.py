@@ -13,12 +13,18 @@ import plmdb
 from benchmarks.common import read_proteins, write_proteins
 from benchmarks.measures import measure
 from plmdb.db.sequences import offsets_of
+from plmdb.encoders.esm import layer_norm
+from plmdb.encoders.networks import load_network
+from plmdb.encoders.registry import find_model, identified
 from plmdb.kernels.forward import EXTEND_QUERY, EXTEND_TARGET, GAP_COLUMNS, OPEN_QUERY, OPEN_TARGET
+from plmdb.models import records
+from plmdb.models.profiles import ProfileModel, profile_evidence
 from plmdb.scoring.alignment import Proteins, Residues
 from plmdb.scoring.gapless import GAPLESS_NAT, GaplessScanner
+from plmdb.scoring.letters import LetterProfile
 from plmdb.scoring.predicted import NAT, PredictedProfile, log_sums
 from plmdb.training.alignment_sums import add_gradient
-from plmdb.training.decoys import mutated
+from plmdb.training.decoys import mutated, shuffled
 from plmdb.training.proteins import read_labelled
 
 FAST = ["--preset", "fast", "--model", MODEL]
@@ -50,12 +56,14 @@ def _summed(odds, letters):
 
 @settings(max_examples=25)
 @given(SEEDS, st.integers(1, 25), st.lists(st.integers(1, 25), min_size=1, max_size=40))
+@pytest.mark.kernel
 def test_the_sum_over_paths_is_the_plain_recursions(seed, length, lengths):
     rng = np.random.default_rng(seed)
     odds, (parts, targets) = _profile(rng, length).odds, _targets(rng, lengths)
     assert log_sums(odds, targets) == pytest.approx([_summed(odds, part) for part in parts], abs=1e-4)
 
 
+@pytest.mark.kernel
 def test_a_long_perfect_match_saturates_without_overflow():
     scores = np.full((3000, 32), 3 * NAT, np.int32)
     scores[:, GAP_COLUMNS] = -1
@@ -87,6 +95,7 @@ def _best_gapless(profile, letters):
 @given(
     SEEDS, st.lists(st.integers(1, 510), min_size=1, max_size=9), st.lists(st.integers(1, 90), min_size=1, max_size=4)
 )
+@pytest.mark.kernel
 def test_profiles_that_share_tiles_get_their_own_gapless_scores(seed, profile_lengths, lengths):
     rng = np.random.default_rng(seed)
     profiles, (parts, targets) = [_profile(rng, length) for length in profile_lengths], _targets(rng, lengths)
@@ -96,6 +105,7 @@ def test_profiles_that_share_tiles_get_their_own_gapless_scores(seed, profile_le
 
 @settings(max_examples=40)
 @given(SEEDS, st.integers(511, 2000), st.floats(0, 1))
+@pytest.mark.kernel
 def test_a_match_is_found_wherever_a_long_profile_is_cut(seed, length, place):
     rng, scores = np.random.default_rng(seed), np.full((length, 32), -NAT, np.int32)
     ((letters,), _), start = _targets(rng, [40]), int(place * (length - 40))
@@ -143,6 +153,8 @@ def test_a_large_family_takes_no_place_from_another_domains_homolog(cli, data, m
     targets = {f"crowd{i}": mutated(rng, first, 0.2) for i in range(50)} | {"other": mutated(rng, second, 0.6)}
     fastas = write_proteins("q.fasta", {"fusion": first + second}), write_proteins("t.fasta", targets)
     assert {row[1] for row in cli("easy-search", *fastas, "-", *FAST)} == targets.keys()
+    monkeypatch.setattr("plmdb.searching.profile_prefilter._DOUBTFUL", 100)
+    assert "other" in {row[1] for row in cli("easy-search", *fastas, "-", *FAST, "--max-seqs", 5)}
 
 
 def test_it_serves_as_the_prefilter_of_a_model(cli):
@@ -197,3 +209,19 @@ def test_a_long_wait_is_announced_with_the_quicker_ways(cli, monkeypatch):
     monkeypatch.setattr("plmdb.embedding.proteins.estimate_seconds", lambda *_: 601.0)
     cli("embeddb", "T", "--model", MODEL)
     assert cli.err.index("--preset fast embeds no target") < cli.err.index("Embedded in")
+
+
+def test_a_head_that_is_fitted_on_a_sample_prefers_a_homolog(cli, data):
+    cli("calibrate", data, "mine", "--model", MODEL, "--profile-head", "--sample", 0.02, "--steps", 40)
+    mine = records.from_bytes(ProfileModel, Path("mine").read_bytes(), "mine")
+    rng, query = np.random.default_rng(0), next(iter(read_proteins(QUERY).values()))
+    (states,) = load_network(identified(find_model(MODEL)))([query], mine.head.layers.tolist())
+    profile = PredictedProfile.of(
+        mine.head(query, layer_norm(states)), LetterProfile.of(np.frombuffer(query, np.uint8))
+    )
+    letters = np.frombuffer(mutated(rng, query, 0.5) + shuffled(rng, query), np.uint8)
+    targets = Proteins(Residues.plain(letters), np.array([0, len(query)]), np.full(2, len(query)))
+    related, unrelated = mine.statistics.model_log_chances(
+        profile_evidence(len(query), targets.lengths, log_sums(profile.odds, targets))
+    )
+    assert related < np.log(1e-3) < unrelated

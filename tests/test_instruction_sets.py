@@ -19,7 +19,13 @@ from plmdb.kernels.simd import INSTRUCTION_SET
 assert INSTRUCTION_SET == sys.argv[1], INSTRUCTION_SET
 sys.exit(pytest.main(["-q", "-m", "kernel", "-p", "no:cacheprovider", *sys.argv[2:]]))
 """
-FILES = ["tests/test_alignment.py", "tests/test_decoding.py", "tests/test_neighbours.py", "tests/test_encoders.py"]
+FILES = [
+    "tests/test_alignment.py",
+    "tests/test_decoding.py",
+    "tests/test_neighbours.py",
+    "tests/test_encoders.py",
+    "tests/test_fast.py",
+]
 
 
 @pytest.mark.parametrize("name", TARGETS)

@@ -266,6 +266,8 @@ def _plan_query(query_db: Holdings, target_db: Holdings, encoder: Encoder, detai
     for embedding in comparable:
         if embedding.detail.covers(least) and not embedding.segments:  # a query never borrows
             return LayerPlan.keeping(query_db, embedding, encoder.model)
+    if any(embedding.detail.precision == "float32" for embedding in comparable if not query_db.is_scratch):
+        detail = detail._replace(precision="float32")  # adding to a layer must not make it worse
     plan = LayerPlan.making(query_db, encoder, detail)
     would_replace = any(embedding.layer.name == plan.name for embedding in query_db.current)
     if not comparable and ((would_replace and not query_db.is_scratch) or (query_db.current and not may_add)):
@@ -335,7 +337,8 @@ def plan_embeddings(
     if request.scans_letters or scoring == "profile":
         model = request.model or (target.encoder.model if target else REGISTRY[DEFAULT_MODEL])
         detail = Detail(request.precision, profiles=profile_model_of(model).head.digest)
-        profiler = Embedder(_calibrated(model, [target_db, query_db or target_db]), detail)
+        sides = [query_db or target_db, target_db]  # the queries' layer keeps its calibration, unless it must match
+        profiler = Embedder(_calibrated(model, sides[::-1] if may_use_codes else sides), detail)
         if query_db:
             profiled_query = _plan_query(query_db, target_db, profiler.encoder, detail, may_add=True)
     if query_db and on_demand and scoring == "codes":
