@@ -44,7 +44,7 @@ def _without_index(database):
     return database
 
 
-def _recall(query, target, model, probes=(None,)):
+def index_recall(query, target, model, probes=(None,)):
     """Of the exact top 100 by vectors, and how long all queries and a single one take, on all threads."""
     embedding = embedding_of(target, model)
     queries, targets, index = embedding_of(query, model).vectors, embedding.vectors, Index.find(embedding)
@@ -87,21 +87,13 @@ def _recall(query, target, model, probes=(None,)):
         }
 
 
-def _index_at(work, count):
-    query, target = work.database(QUERIES, work.model), _without_index(_derived(work, count))
-    yield {"createindex": command("createindex", target), "megabytes": megabytes(target)}
-    yield from _recall(query, target, work.model, (None, 16, 128))
-    for name, options in (("index", []), ("exact", ["--probes", 0])):
-        yield {"prefilter": name} | command("prefilter", query, target, _fresh(work, "pref"), *options)
-
-
 def index(work):
     """Debian's 500 real queries against five million derived proteins."""
-    return _index_at(work, 5_000_000)
-
-
-def swiss_prot_size(work):
-    return _index_at(work, 570_000)
+    query, target = work.database(QUERIES, work.model), _without_index(_derived(work, 5_000_000))
+    yield {"createindex": command("createindex", target), "megabytes": megabytes(target)}
+    yield from index_recall(query, target, work.model, (None, 16, 128))
+    for name, options in (("index", []), ("exact", ["--probes", 0])):
+        yield {"prefilter": name} | command("prefilter", query, target, _fresh(work, "pref"), *options)
 
 
 def index_on_real_proteins(work):
@@ -119,7 +111,7 @@ def index_on_real_proteins(work):
             yield {"target": target.name, "probes": probes} | {
                 key: figures[key] for key in ("family", "superfamily", "fold")
             }
-    yield from _recall(work.database(QUERIES, work.model), among, work.model, (None, 32, 8))
+    yield from index_recall(work.database(QUERIES, work.model), among, work.model, (None, 32, 8))
     for probes in (0, None):
         rows = sure_hits_found(work, work.database(QUERIES, work.model), among, mmseqs_on_debian(work), probes=probes)
         yield {"probes": probes} | next(rows)
@@ -218,4 +210,4 @@ def proteome(work):
 
 
 if __name__ == "__main__":
-    run(__doc__, [index, swiss_prot_size, index_on_real_proteins, graph, growth, small_model, proteome])
+    run(__doc__, [index, index_on_real_proteins, graph, growth, small_model, proteome])

@@ -9,7 +9,7 @@ import numpy as np
 import plmdb
 from benchmarks.common import DEBIAN, embedding_of, mmseqs, read_proteins, run
 from benchmarks.measures import Ranking, reported_shares
-from benchmarks.scale import megabytes
+from benchmarks.scale import index_recall, megabytes
 from benchmarks.sensitivity import SCOPE, found_hits
 from benchmarks.significance import agreement, swiss_prot_hits
 from benchmarks.timing import THREADS, command, process, seconds
@@ -174,9 +174,9 @@ def search(work):
     yield {"createindex": command("createindex", target), "megabytes": megabytes(target)}
     yield {"embedded_residues": len(embedding_of(target).segments.residues)}
     queries = work.database(_queries(work, 500), work.model)
-    for options in ((), ("--max-accept", 300)):
-        timed = _timed(work, *PLMDB, "easy-search", queries, target, table, *options, *ON_THREADS)
-        yield {"queries": 500, "options": options, **timed, "rows": _rows(table)}
+    yield from index_recall(queries, target, work.model)
+    timed = _timed(work, *PLMDB, "easy-search", queries, target, table, *ON_THREADS)
+    yield {"queries": 500, **timed, "rows": _rows(table)}
     yield {"warm_query": round(seconds(plmdb.Searcher(target).search, _one_query(work), repeats=REPEATS), 3)}
 
 
