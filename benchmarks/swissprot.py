@@ -121,7 +121,7 @@ def both_ways(work):
         )
         hits = found_hits(work, "redundant", queries, database, "query,target,evalue,pident", db_size=len(swiss_prot))
         tables[representatives] = hits.set_index(["query", "target"])
-    both = tables[False].join(tables[True], rsuffix="_borrowed")
+    both = tables[False].join(tables[True].add_suffix("_borrowed"))
     sure, new = both[both.evalue < 1e-3], tables[True].drop(tables[False].index, errors="ignore")
     yield {
         "targets": len(targets),

@@ -63,11 +63,11 @@ def lines_run():
 
 
 def contents(folder="."):
-    """The checksums of each finished layer and of each plain file. Parts and candidates are only a means."""
+    """The checksums of each finished layer and of each plain file. Parts, segments and candidates are only a means."""
     found = {}
     for path in Path(folder).rglob("*"):
         is_in_a_layer = any("." in part for part in path.relative_to(folder).parts[:-1])
-        if path.is_file() and not (is_in_a_layer or path.name.startswith((".", "part-", "candidates-"))):
+        if path.is_file() and not (is_in_a_layer or path.name.startswith((".", "part-", "segments-", "candidates-"))):
             content = path.read_bytes()
             found[str(path.relative_to(folder))] = json.loads(content)["files"] if path.suffix == ".json" else content
     return found

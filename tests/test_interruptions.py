@@ -84,6 +84,7 @@ def test_a_command_that_is_stopped_leaves_whole_layers_and_ends_well_when_rerun(
             cli("checkdb", database)
         cli(*command.split())
         assert contents() == after, fault
+        assert not list(Path().glob("*/segments-*")), fault
 
 
 def interrupt(command, share):

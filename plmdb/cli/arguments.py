@@ -230,13 +230,22 @@ def _joining(identity: float, coverage: float, cov_mode: int) -> list[Argument]:
     ]
 
 
-LINCLUST, FAMILIES = _joining(NEAR_IDENTITY, NEAR_COVERAGE, 1), _joining(0, FAMILY_COVERAGE, 0)
-FAMILY_SEARCH = [
-    option
-    for option in (*EMBEDDING, *PREFILTER, *ALIGN, *WORKFLOW)
-    if option.names[0]
-    in ["--preset", "--model", "--representation", "--precision", "--gpu", "--max-seqs", "-s", "-e", "--num-iterations"]
+LINCLUST = _joining(NEAR_IDENTITY, NEAR_COVERAGE, 1)
+FAMILIES = [
+    *_joining(0, FAMILY_COVERAGE, 0),
+    argument("-e", "--evalue", type=float, metavar="E", help="a member's largest E-value [2e-8 for each protein]"),
 ]
+_FOR_FAMILIES = (
+    "--preset",
+    "--model",
+    "--representation",
+    "--precision",
+    "--gpu",
+    "--max-seqs",
+    "-s",
+    "--num-iterations",
+)
+FAMILY_SEARCH = [option for option in (*EMBEDDING, *PREFILTER, *WORKFLOW) if option.names[0] in _FOR_FAMILIES]
 APPEND = argument("--append", action="store_true", help="add the proteins to those that it has")
 DROP_EMBEDDED = argument(
     "--drop-embedded", action="store_true", help="replace a database even if it loses proteins that are embedded"

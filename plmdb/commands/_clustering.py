@@ -1,6 +1,5 @@
 """What the clustering commands share."""
 
-import logging
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from plmdb.searching.preparing import plan_search, prepare_search
 from plmdb.writers.clusters import cluster_files
 from plmdb.writers.table import Layout
 
-log = logging.getLogger(__name__)
+_FAMILY_CHANCE = 2e-8  # of a pair. Weaker hits often share only a fold
 
 
 def _given(keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,6 +52,8 @@ def families(database: Holdings, options: SearchOptions, folder: WorkFolder, wor
         encoder = stored_embedding(database, options.embedding).encoder
         embedding = replace(options.embedding, model=encoder.model.source, representation=encoder.representation)
         options = replace(options, embedding=embedding)
+    if options.align.evalue is None:
+        options = replace(options, align=replace(options.align, evalue=_FAMILY_CHANCE * len(rows)))
     plan = plan_search(searched, searched, options, "search")
     queries, pipeline = prepare_search(plan, options, workers, others=[database.path, *folder.databases()])
     hubs = around_hubs(len(rows), pipeline.search(queries, range(len(rows)), workers, scores=set()))

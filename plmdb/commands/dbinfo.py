@@ -6,6 +6,7 @@ from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
 from plmdb.db.kinds import open_all
 from plmdb.db.results import Result
+from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences
 from plmdb.options import StrPath
 from plmdb.storage.layer import Layer
@@ -22,6 +23,8 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
             is_current &= any(isinstance(other, Embedding) and opened.belongs_to(other) for other in present.values())
         yield "up to date", "yes" if is_current else "no"
     match opened:
+        case Segments():
+            yield "representatives", opened.representatives
         case Sequences():
             yield "proteins", len(opened)
             yield "residues", len(opened.residues)

@@ -8,6 +8,7 @@ from plmdb.db.embeddings import Detail, Embedding
 from plmdb.embedding.importing import import_embedding
 from plmdb.embedding.layers import write_embedding
 from plmdb.embedding.plan import Holdings, LayerPlan, Request, plan_layer
+from plmdb.embedding.representatives import remove_segments
 from plmdb.encoders.encoder import Encoder
 from plmdb.encoders.registry import find_model
 from plmdb.errors import UsageError
@@ -99,6 +100,7 @@ def embeddb(
             if plan.stored and (resources.shard or intact_layer(database, plan.name)):
                 log.info("%s: already embedded with %s", database, plan.encoder)
                 embedding = plan.stored
+                remove_segments(database, plan)  # if a run was killed at its very end
             else:
                 sources = [*Embedding.readable(like), *all_candidates(like)] if like else []
                 embedding = write_embedding(plan, resources, workers, sources)

@@ -17,7 +17,7 @@ from plmdb.db.segments import Segments
 from plmdb.db.sequences import Sequences, first_rows
 from plmdb.embedding.plan import LayerPlan
 from plmdb.embedding.proteins import Embedder
-from plmdb.embedding.representatives import choose_segments, segments_name
+from plmdb.embedding.representatives import choose_segments, remove_segments
 from plmdb.encoders.encoder import Arrays, Encoder
 from plmdb.encoders.registry import identified, registered, same_model
 from plmdb.errors import PlmdbError
@@ -26,10 +26,8 @@ from plmdb.parallel import Workers
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
 from plmdb.storage.jobs import Job, Part, run_job
-from plmdb.storage.layer import manifest_path, open_layer
-from plmdb.storage.locks import BusyError
+from plmdb.storage.layer import open_layer
 from plmdb.storage.scratch import spooled
-from plmdb.storage.writer import remove_layer
 
 
 class Imported(NamedTuple):
@@ -165,9 +163,7 @@ def write_embedding(
     )
     if not run_job(job, workers):
         return None
-    if manifest_path(database, segments_name(plan)).exists():
-        with suppress(BusyError):  # another shard is at it
-            remove_layer(database, segments_name(plan))
+    remove_segments(database, plan)
     written = Embedding.of(open_layer(sequences.layer.database, plan.name), encoder.model)
     remove_candidates(database, written)
     return written

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,12 +17,14 @@ from plmdb.db.embeddings import Embedding, find_stored
 from plmdb.db.segments import Segments
 from plmdb.db.sequences import EMBEDDING_PREFIX, Sequences, first_rows
 from plmdb.embedding.plan import LayerPlan
+from plmdb.errors import PlmdbError
+from plmdb.options import StrPath
 from plmdb.parallel import Workers
 from plmdb.readers.clusters import clusters_digest, read_clusters
 from plmdb.storage.digests import fingerprint
-from plmdb.storage.layer import is_current, open_layer
+from plmdb.storage.layer import is_current, layer_names, open_layer
 from plmdb.storage.scratch import zeros
-from plmdb.storage.writer import commit, draft_layer
+from plmdb.storage.writer import commit, draft_layer, drafts, remove_layer
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +33,7 @@ log = logging.getLogger(__name__)
 WORTH_SAVING = 1.2e14
 
 
-def segments_name(plan: LayerPlan) -> str:
+def _segments_name(plan: LayerPlan) -> str:
     return segments.PREFIX + plan.name.removeprefix(EMBEDDING_PREFIX)
 
 
@@ -88,7 +91,7 @@ def choose_segments(database: Path, plan: LayerPlan, sources: Sequence[Embedding
     """
     if plan.representatives is False:
         return None
-    sequences, calibration, name = plan.sequences, plan.encoder.calibration, segments_name(plan)
+    sequences, calibration, name = plan.sequences, plan.encoder.calibration, _segments_name(plan)
     weights = 12 * int(calibration.layers.max()) * len(calibration.heads.vectors.centre) ** 2
     least_saving = -np.inf if plan.representatives else WORTH_SAVING / weights
     if len(sequences.residues) < least_saving:
@@ -118,3 +121,10 @@ def choose_segments(database: Path, plan: LayerPlan, sources: Sequence[Embedding
         *(f"{count:,}" for count in (chosen.representatives, len(sequences), chosen.layer.manifest["saved"])),
     )
     return chosen
+
+
+def remove_segments(database: StrPath, plan: LayerPlan) -> None:
+    """Once the embedding is complete, as that holds them too."""
+    if _segments_name(plan) in (*layer_names(database, segments.PREFIX), *drafts(database)):
+        with suppress(PlmdbError):  # another shard is at it, or the database is not ours
+            remove_layer(database, _segments_name(plan))
