@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import os
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -40,6 +41,17 @@ def embedding_of(database, model=None):
 
 def mmseqs(*words):
     subprocess.run(["mmseqs", *map(str, words), "-v", "1"], check=True)
+
+
+def chromium(binary, driver):
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = binary
+    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
+    for flag in [*flags, "disable-component-update", "disable-sync", *["no-sandbox"] * (os.geteuid() == 0)]:
+        options.add_argument(f"--{flag}")
+    return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
 class Work:

@@ -43,12 +43,12 @@ def _rows(table):
     return len(table.read_bytes().splitlines())
 
 
-def _sequences(work):
+def sequences(work):
     plmdb.createdb(SWISS_PROT, database := work.folder / "swissprot-letters")
     return database
 
 
-def _embedded(work):
+def embedded(work):
     """This takes hours once."""
     if not (database := work.folder / f"swissprot-{work.model}").exists():
         plmdb.createdb(SWISS_PROT, database)
@@ -80,15 +80,15 @@ def one_query(work):
         process("makeblastdb", "-in", fasta, "-dbtype", "prot", "-out", blast, repeats=1)
         words = "-query", query, "-db", blast, "-outfmt", 6, "-out", table, "-num_threads", THREADS
         yield {"program": "blastp", "target": name} | process("blastp", *words, repeats=5)
-    words = "easy-search", query, _sequences(work), table, "--preset", "fast", "--model", work.model
+    words = "easy-search", query, sequences(work), table, "--preset", "fast", "--model", work.model
     yield {"program": "plmdb"} | process(*PLMDB, *words, *ON_THREADS, repeats=5)
-    searcher = plmdb.Searcher(_sequences(work), preset="fast", model=work.model)
+    searcher = plmdb.Searcher(sequences(work), preset="fast", model=work.model)
     yield {"program": "plmdb.Searcher", "seconds": round(seconds(searcher.search, query, repeats=5), 3)}
 
 
 def beside_blastp(work):
     queries, swiss_prot, blast = swiss_prot_hits(work)
-    target = _sequences(work) if work.preset == "fast" else _embedded(work)
+    target = sequences(work) if work.preset == "fast" else embedded(work)
     yield agreement(work, "whole", queries, swiss_prot, blast, swiss_prot, target)
 
 
@@ -107,7 +107,7 @@ def both_ways(work):
     The queries are those 60 and every fifth target. E-values and the cutoff are as in Swiss-Prot.
     """
     seeds, swiss_prot = _queries(work, 60), read_proteins(SWISS_PROT)
-    relatives = found_hits(work, "relatives", seeds, _sequences(work), preset="fast", evalue=10)
+    relatives = found_hits(work, "relatives", seeds, sequences(work), preset="fast", evalue=10)
     chosen = relatives.sample(frac=1, random_state=0).groupby("query").head(30).target
     targets = {name: swiss_prot[name] for name in sorted(set(chosen)) if len(swiss_prot[name]) <= 1000}
     queries = work.fasta("redundant-query", read_proteins(seeds) | dict(list(targets.items())[::5]))
@@ -139,7 +139,7 @@ def both_ways(work):
 def default_table(work):
     """SCOPe40-test is added to Swiss-Prot and searched; hits to Swiss-Prot are left out of the count."""
     source, target = (
-        _sequences(work) if work.preset == "fast" else _embedded(work),
+        sequences(work) if work.preset == "fast" else embedded(work),
         work.folder / f"with-scope-{work.preset}",
     )
     plmdb.createdb(SCOPE, domains := work.folder / "scope-letters")
@@ -170,7 +170,7 @@ def mmseqs_search(work):
 
 def search(work):
     """With the index, and with the queries' embedding apart. `mmseqs-search` is the peer."""
-    target, table = _embedded(work), work.folder / "out.m8"
+    target, table = embedded(work), work.folder / "out.m8"
     yield {"createindex": command("createindex", target), "megabytes": megabytes(target)}
     yield {"embedded_residues": len(embedding_of(target).segments.residues)}
     queries = work.database(_queries(work, 500), work.model)

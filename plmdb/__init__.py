@@ -9,6 +9,7 @@ from plmdb.errors import PlmdbError, UsageError
 if TYPE_CHECKING:
     from plmdb.api.database import Database
     from plmdb.api.searcher import HitTable, Searcher
+    from plmdb.commands.addattributes import addattributes
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
     from plmdb.commands.checkdb import checkdb
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from plmdb.commands.createtsv import createtsv
     from plmdb.commands.databases import databases
     from plmdb.commands.dbinfo import dbinfo
+    from plmdb.commands.easy_annotate import easy_annotate
     from plmdb.commands.easy_cluster import easy_cluster
     from plmdb.commands.easy_linclust import easy_linclust
     from plmdb.commands.easy_rbh import easy_rbh
@@ -50,6 +52,7 @@ __all__ = [
     "PlmdbError",
     "Searcher",
     "UsageError",
+    "addattributes",
     "align",
     "calibrate",
     "checkdb",
@@ -64,6 +67,7 @@ __all__ = [
     "createtsv",
     "databases",
     "dbinfo",
+    "easy_annotate",
     "easy_cluster",
     "easy_linclust",
     "easy_rbh",

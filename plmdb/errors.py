@@ -22,3 +22,8 @@ def require(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise PlmdbError(f"this needs {error.name}; in plmdb's source folder, run: pip install '.[{extra}]'") from error
+
+
+def require_genomes() -> None:
+    for module in ("Bio", "pyrodigal", "pyrodigal_gv"):
+        require(module, "genomes")

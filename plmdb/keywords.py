@@ -12,6 +12,7 @@ from plmdb.options import (
     CandidateSource,
     Combination,
     CoverageMode,
+    GeneCaller,
     LoadMode,
     Mode,
     Precision,
@@ -19,6 +20,7 @@ from plmdb.options import (
     ScoringName,
     Similarity,
     StrPath,
+    TranslationTable,
 )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -94,7 +96,16 @@ class SearchKeywords(SearcherKeywords, ClusterKeywords, total=False):
     pass
 
 
-class EasyKeywords(SearcherKeywords, total=False):
+class GeneKeywords(TypedDict, total=False):
+    translation_table: TranslationTable | None
+    gene_caller: GeneCaller | None
+
+
+class AnnotateKeywords(SearcherKeywords, GeneKeywords, total=False):
+    attributes: StrPath | None
+
+
+class EasyKeywords(AnnotateKeywords, total=False):
     format_output: str | None
     format_mode: int | str | None
     dialect: str | None
@@ -120,7 +131,7 @@ class LinclustKeywords(ResourceKeywords, total=False):
     cov_mode: CoverageMode | None
 
 
-class EasyLinclustKeywords(LinclustKeywords, total=False):
+class EasyLinclustKeywords(LinclustKeywords, GeneKeywords, total=False):
     dialect: str | None
 
 
@@ -133,7 +144,7 @@ class FamilyKeywords(LinclustKeywords, LayerKeywords, total=False):
     num_iterations: int
 
 
-class EasyFamilyKeywords(FamilyKeywords, total=False):
+class EasyFamilyKeywords(FamilyKeywords, GeneKeywords, total=False):
     dialect: str | None
 
 

@@ -24,7 +24,25 @@ NEAR_IDENTITY, NEAR_COVERAGE = 0.3, 0.8  # of a member, with its representative
 FAMILY_COVERAGE = 0.8
 DEFAULT_COLUMNS = "query,target,pident,alnlen,mismatch,gapopen,qstart,qend,tstart,tend,evalue,bits"
 FORMAT_MODES = ("0", "2", "3", "4", "commented", "pairs", "a3m", "fasta", "best")
-_OF_EACH_SIDE = ("len", "cov", "header", "seq", "aln", "set", "setid", "frame", "orfstart", "orfend")
+_OF_EACH_SIDE = (
+    "len",
+    "cov",
+    "header",
+    "seq",
+    "aln",
+    "set",
+    "setid",
+    "frame",
+    "orfstart",
+    "orfend",
+    "pfam",
+    "product",
+    "contig",
+    "strand",
+    "genestart",
+    "geneend",
+    "locus",
+)
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
     *(
@@ -41,7 +59,7 @@ COLUMNS = (
         "taxname",
         "empty",
     ),
-    *("gaps", "positive", "ppositive", "qcovhsp"),
+    *("gaps", "positive", "ppositive", "qcovhsp", "description"),
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
 # BLAST's names for them.
@@ -72,6 +90,8 @@ ScoringName = Literal["codes", "profile", "blosum62", "plmalign"]
 Mode = Literal["local", "global"]
 CoverageMode = Literal[0, 1, 2, 3, 4, 5]
 Combination = Literal["merge", "append"]
+GeneCaller = Literal["single", "meta", "viral"]
+TranslationTable = Literal[1, 2, 3, 4, 5, 6, 9, 10, 11, 12, 13, 14, 15, 16, 21, 22, 23, 24, 25, 26, 29, 30, 32, 33]
 LoadMode = Literal[0, 1, 2, 3]
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -125,6 +145,12 @@ class OptionGroup:
                     raise UsageError(f"{name} is {value}, but must be {allowed}")
             if choices(name) and value not in choices(name):
                 raise UsageError(f"{name} is {value!r}, but must be one of {', '.join(map(str, choices(name)))}")
+
+
+@dataclass(frozen=True)
+class GeneOptions(OptionGroup):
+    translation_table: TranslationTable | None = None
+    gene_caller: GeneCaller | None = None
 
 
 @dataclass(frozen=True)
@@ -239,7 +265,7 @@ class SearchOptions:
 
 FILE_OPTIONS = ("predictor", "mmseqs_hits")
 _GROUPS = EmbeddingOptions, PrefilterOptions, PredictOptions, AlignOptions, WorkflowOptions, Resources
-_FIELDS = {option.name: option for group in _GROUPS for option in fields(group)}
+_FIELDS = {option.name: option for group in (*_GROUPS, GeneOptions) for option in fields(group)}
 DEFAULTS = {name: option.default for name, option in _FIELDS.items()}
 
 

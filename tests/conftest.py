@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from pyhmmer import easel, plan7
 
 import plmdb
-from benchmarks.common import read_proteins, write_proteins
+from benchmarks.common import chromium, read_proteins, write_proteins
 from plmdb.cli.main import main
 
 settings.register_profile(
@@ -38,6 +38,14 @@ def data():
 @pytest.fixture(autouse=True)
 def _in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def browser():
+    """Chromium, whose `all` takes a CSS selector."""
+    with chromium(program("chromium"), program("chromedriver")) as driver:
+        driver.all = lambda selector: driver.find_elements("css selector", selector)
+        yield driver
 
 
 class Cli:
@@ -103,6 +111,8 @@ def _build_small(folder):
         for name in ("plain", "bare", "lazy", "T", "lent"):
             plmdb.createdb("in.fasta", name)
         plmdb.pfamannotate("T", hmm="models.hmm", clans="models.dat", tsv="domains.tsv")
+        Path("attributes.csv").write_text("id,kind\ncopy,one\nlast,two\n")
+        plmdb.addattributes("T", "attributes.csv")
         for representation in ("calibrated", "mean"):
             plmdb.embeddb("T", model=MODEL, representation=representation)
             plmdb.createindex("T", representation=representation)

@@ -24,6 +24,7 @@ READERS = {
     f"T/index-{MODEL}": ["easy-search T T out", "dbinfo T"],
     f"T/index-{MODEL}-mean": [f"easy-search T T out --preset knn --model {MODEL}"],
     f"lent/embedding-{MODEL}": ["easy-search other.fasta lent out -e 10 --alt-ali 1", "concatdbs lent bare sub"],
+    "T/attributes": ["easy-search T T out --format-output target,t:kind", "createsubdb bare T sub"],
     "T/domains": ["easy-search T T out --format-mode 3", "pfamannotate T --tsv out"],
     "aln/result": [
         f"convertalis T T aln out --format-output {ALL_COLUMNS}",

@@ -140,7 +140,7 @@ def test_the_size_of_the_parts_does_not_matter(lengths, chunk):
     ("content", "message"),
     [
         (b">a\nMKV\n>a\nMKL\n", "record a: this id has two different sequences"),
-        (b">gene\n" + b"ACGTTGCAAT" * 5, "record gene: these are nucleotides"),
+        (b">gene\n" + b"ACGTTGCAAT" * 5, "no record holds a protein"),
         (b"id,sequence\na,MKV\n", "not FASTA"),
         (b"", "no record holds a protein"),
         (CLEAN.encode("utf-16"), "UTF-16"),

@@ -1,12 +1,11 @@
 import json
-import os
 import re
 from pathlib import Path
 
 import pytest
 from Bio import SearchIO, SeqIO
-from conftest import EXAMPLES, program
-from selenium import webdriver
+from conftest import EXAMPLES
+from selenium.webdriver.support.ui import WebDriverWait
 
 from benchmarks.common import read_proteins
 
@@ -63,30 +62,26 @@ def test_pairs_and_fasta(report):
     assert [["".join(part for part, _ in block), block[-1][1]] for block in blocks] == [hit[1:] for hit in hits]
 
 
-def test_the_html_page_in_a_browser(cli, report):
+def test_the_html_page_in_a_browser(cli, report, browser):
     expected = [row for row in report(0) if row[0] == report(0)[0][0]]
     Path("q.tsv").write_text(f"{expected[0][0]}\tPF00042\t20\t120\t-\t<b>Globin\n")
     Path("t.json").write_text(json.dumps({expected[0][1]: {"PF00042": ""}}))
     cli("pfamannotate", "Q", "--from", "q.tsv")
     cli("pfamannotate", "T", "--from", "t.json")
     report(3, "report.html")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    flags = ["headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking"]
-    for flag in [*flags, "disable-component-update", "disable-sync", *["no-sandbox"] * (os.geteuid() == 0)]:
-        options.add_argument(f"--{flag}")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
-
-        def find(selector):
-            return browser.find_elements("css selector", selector)
-
-        browser.get(Path("report.html").absolute().as_uri())
-        assert [cell.text for cell in find(".hit td:first-child")] == [row[1] for row in expected]
-        assert (find(".domain")[0].text, find(".hit td:nth-child(5)")[0].text) == ("<b>Globin", "PF00042")
-        find(".hit")[0].click()
-        assert find("pre")[0].text.startswith("Query")
-        find("th button")[3].click()
-        by_identity = sorted(expected, key=lambda row: float(row[2]))
-        assert [cell.text for cell in find(".hit td:first-child")] == [row[1] for row in by_identity]
-        find("option")[3].click()
-        assert (find("h1")[0].text, browser.title, find("img, b")) == (HOSTILE, "plmdb hits", [])
+    browser.get(Path("report.html").absolute().as_uri())
+    assert [bar.get_attribute("class") for bar in browser.all(".query span")] == ["likely", "sure", "sure"]
+    browser.all(".query")[0].click()
+    WebDriverWait(browser, 10).until(lambda _: browser.all(".hit"))
+    assert [cell.text for cell in browser.all(".hit td:first-child")] == [row[1] for row in expected]
+    assert (browser.all(".domain")[0].text, browser.all(".hit td:nth-child(5)")[0].text) == ("<b>Globin", "PF00042")
+    browser.all(".hit")[0].click()
+    assert browser.all("pre")[0].text.startswith("Query")
+    browser.all("#hits th button")[3].click()
+    by_identity = sorted(expected, key=lambda row: float(row[2]))
+    assert [cell.text for cell in browser.all(".hit td:first-child")] == [row[1] for row in by_identity]
+    browser.all("a")[0].click()
+    WebDriverWait(browser, 10).until(lambda _: browser.all(".query")[3].is_displayed())
+    browser.all(".query")[3].click()
+    WebDriverWait(browser, 10).until(lambda _: browser.all("#details h1")[0].text == HOSTILE)
+    assert (browser.title, browser.all("img, b")) == ("plmdb hits", [])

@@ -191,7 +191,8 @@ TABLE = [
         "--format-output",
         metavar="NAMES",
         help=f"columns, with commas; the first 12 are the default: {', '.join(COLUMNS)}. "
-        "BLAST's names, such as qseqid, sseqid, length, bitscore, stitle and std, work too",
+        "BLAST's names, such as qseqid, sseqid, length, bitscore, stitle and std, work too; "
+        "t:NAME and q:NAME are attributes",
     ),
     argument(
         "--format-mode",
@@ -246,6 +247,22 @@ _FOR_FAMILIES = (
     "--num-iterations",
 )
 FAMILY_SEARCH = [option for option in (*EMBEDDING, *PREFILTER, *WORKFLOW) if option.names[0] in _FOR_FAMILIES]
+GENES = [
+    argument(
+        "--translation-table",
+        type=int,
+        metavar="N",
+        help="NCBI's genetic code, for DNA and for genes that name none [the gene caller's choice, or 11]",
+    ),
+    argument(
+        "--gene-caller",
+        help="Pyrodigal trained on this genome, with its models for metagenomes, or with pyrodigal-gv's too "
+        "[single for one genome with a contig of 500 kb, or else viral]",
+    ),
+]
+ATTRIBUTES = argument(
+    "--attributes", metavar="TABLE", help="ids and attributes of a FASTA target, as for addattributes"
+)
 APPEND = argument("--append", action="store_true", help="add the proteins to those that it has")
 DROP_EMBEDDED = argument(
     "--drop-embedded", action="store_true", help="replace a database even if it loses proteins that are embedded"
@@ -308,7 +325,7 @@ _NOT_HERE = {
     "their true identity; leave it out",
     "--max-rejected": "use --max-accept or --max-seqs",
     "--e-profile": "hits below E = 0.01 join the profile of --num-iterations; leave it out",
-    "--search-type --dbtype --translation-table": "plmdb reads proteins only; leave it out",
+    "--search-type --dbtype": "plmdb searches proteins, and calls the genes of nucleotides; leave it out",
     "--createdb-mode --id-offset": "for its keys, import its database",
     "--db-output": "use convert2mmseqs",
 }

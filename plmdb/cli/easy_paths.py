@@ -23,7 +23,7 @@ def _is_a_target(path: str, format_mode: str | None) -> bool:
         raise UsageError(
             f"{path} could be the target or an earlier output; end the command with a TMP folder that exists"
         )
-    return kind in ("FASTA sequences", "an MMseqs2 sequence database")
+    return kind in ("FASTA sequences", "other sequences", "an MMseqs2 sequence database")
 
 
 def _ends_with_tmp(before_last: str, last: str, format_mode: str | None) -> bool:
@@ -38,6 +38,7 @@ def with_tmp_apart(arguments: dict[str, Any], names: list[str]) -> dict[str, Any
     """The parser gives the first of the paths' `names` all that it can. The last is TMP unless it follows an input."""
     *inputs, surplus = arguments[names[0]]
     moved = [surplus, *(arguments[name] for name in names[1:-1])]
-    if inputs and _ends_with_tmp(moved[-2], moved[-1], arguments.get("format_mode")):
+    format_mode = "a3m" if names[0] == "genome" else arguments.get("format_mode")  # both write a folder
+    if inputs and _ends_with_tmp(moved[-2], moved[-1], format_mode):
         return arguments | dict(zip(names, [inputs, *moved], strict=True))
     return arguments

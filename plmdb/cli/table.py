@@ -59,19 +59,34 @@ COMMANDS = [
         "Search proteins against proteins: FASTA files or databases in, BLAST table out",
         "query.fasta target.fasta hits.m8 tmp",
         _EASY,
-        _SEARCH | {"table": arguments.TABLE},
+        _SEARCH | {"genomes": arguments.GENES, "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
+    ),
+    Command(
+        "easy-annotate",
+        "Name a genome's genes: DNA, GenBank or GFF3 in; a table, GFF3, GenBank, proteins and a page out",
+        "phage.fna targetDB annotated tmp",
+        [
+            _path("genome", "GENOME", "nucleotide FASTA, GenBank, EMBL, GFF3 with its FASTA, or proteins", nargs="+"),
+            _EASY[1],
+            _path("output", "FOLDER", "write NAME.plmdb.tsv, .gff, .gbk, .faa and .html here; -e is 0.01 by default"),
+            _EASY[-1],
+        ],
+        {"genomes": [*arguments.GENES, arguments.ATTRIBUTES]} | _SEARCH,
     ),
     Command(
         "createdb",
-        "Make a sequence database from FASTA files or an MMseqs2 database",
+        "Make a sequence database from FASTA files, genomes or an MMseqs2 database",
         "uniprot_sprot.fasta.gz targetDB",
         [
             _path(
-                "inputs", "FASTA", "plain, gz, bz2, xz or zst; - is standard input; or an MMseqs2 database", nargs="+"
+                "inputs",
+                "FASTA",
+                "plain, gz, bz2, xz or zst; - is standard input; GenBank, EMBL, GFF3; or an MMseqs2 database",
+                nargs="+",
             ),
             _path("database", "DB", "the database to write"),
         ],
-        {"an existing database": [arguments.APPEND, arguments.DROP_EMBEDDED]},
+        {"genomes": arguments.GENES, "an existing database": [arguments.APPEND, arguments.DROP_EMBEDDED]},
         (arguments.MEMORY,),
     ),
     Command(
@@ -158,21 +173,26 @@ COMMANDS = [
         "Find reciprocal best hits",
         "a.fasta b.fasta pairs.m8 tmp",
         _EASY,
-        _SEARCH | {"table": arguments.TABLE},
+        _SEARCH | {"genomes": arguments.GENES, "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
     ),
     Command(
         "easy-linclust",
         "Cluster close sequences by their letters, in linear time: FASTA files in, tables out",
         "proteins.fasta near --min-seq-id 0.5",
         _EASY_CLUSTERING,
-        {"clustering": arguments.LINCLUST, "table": [arguments.DIALECT]},
+        {"clustering": arguments.LINCLUST, "genomes": arguments.GENES, "table": [arguments.DIALECT]},
     ),
     Command(
         "easy-cluster",
         "Group proteins into remote families: FASTA files in, tables out",
         "proteins.fasta families tmp",
         _EASY_CLUSTERING,
-        {"clustering": arguments.FAMILIES, "search": arguments.FAMILY_SEARCH, "table": [arguments.DIALECT]},
+        {
+            "clustering": arguments.FAMILIES,
+            "search": arguments.FAMILY_SEARCH,
+            "genomes": arguments.GENES,
+            "table": [arguments.DIALECT],
+        },
     ),
     Command(
         "linclust",
@@ -199,6 +219,12 @@ COMMANDS = [
         ],
         *arguments.DOWNLOAD,
         arguments.DROP_EMBEDDED,
+    ),
+    _tool(
+        "addattributes",
+        "Attach a table of functions, categories or taxa to a database",
+        "targetDB annotations.csv",
+        [_DATABASE, _path("table", "TABLE", "a line of column names, and then an id and its attributes on each")],
     ),
     _tool(
         "convert2mmseqs",

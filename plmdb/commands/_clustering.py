@@ -71,7 +71,7 @@ def easy_clustering(
     with (
         Resources.of(keywords).workers().working() as workers,
         cluster_files(prefix, paths, Layout.of(None, None, keywords.get("dialect")).mmseqs) as write,
-        work_folder(tmp) as folder,
+        work_folder(tmp, keywords) as folder,
     ):
         database = folder.open(paths)
         write(database.sequences, cluster_hits(find(database, folder, workers)))

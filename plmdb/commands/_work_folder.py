@@ -5,16 +5,18 @@ Each is named after the files' names and then their content. So the editions of 
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
+from plmdb.commands.addattributes import addattributes
 from plmdb.commands.createdb import createdb
 from plmdb.db.embeddings import Embedding
 from plmdb.embedding.plan import Holdings
 from plmdb.embedding.superseded import keep_only_what_is_unique
 from plmdb.errors import PlmdbError, UsageError
-from plmdb.options import StrPath
+from plmdb.options import GeneOptions, StrPath
 from plmdb.readers.mmseqs import MmseqsDatabase, is_mmseqs
 from plmdb.storage.digests import file_digest, fingerprint
 from plmdb.storage.locks import locked
@@ -26,34 +28,40 @@ _IN_USE = "in-use"  # a lock that the searches of a database share
 class WorkFolder:
     """Any number of runs may use one at the same time."""
 
-    def __init__(self, path: Path, stack: ExitStack) -> None:
-        self._path, self._stack = path, stack
+    def __init__(self, path: Path, stack: ExitStack, genes: GeneOptions) -> None:
+        self._path, self._stack, self._genes = path, stack, genes
         self._opened: dict[tuple[str, ...], Holdings] = {}
 
     def databases(self) -> list[Path]:
         return sorted(self._path.glob(f"{_PREFIX}*"))
 
-    def _converted(self, sources: Sequence[str]) -> Holdings:
+    def _converted(self, sources: Sequence[str], attributes: StrPath | None) -> Holdings:
         names = fingerprint([Path(source).name for source in sources])
         content = fingerprint(
             [MmseqsDatabase(path).digest() if is_mmseqs(path) else file_digest(path) for path in sources]
+            + [f"{name}={value}" for name, value in vars(self._genes).items() if value]
+            + ([file_digest(attributes)] if attributes else [])
         )
         database = self._path / f"{_PREFIX}{names[:8]}-{content[:16]}"
         database.mkdir(parents=True, exist_ok=True)
         self._stack.enter_context(locked(database, _IN_USE, wait=True, shared=True))
         with locked(database, "converting", wait=True):
-            createdb(sources, database)
+            createdb(sources, database, **vars(self._genes))
+            if attributes:
+                addattributes(database, attributes)
         return Holdings.open(database, is_scratch=True)
 
-    def open(self, sources: Sequence[str]) -> Holdings:
+    def open(self, sources: Sequence[str], attributes: StrPath | None = None) -> Holdings:
         """A database, or files as one."""
         if folder := next(filter(os.path.isdir, sources), None):
             if len(sources) > 1:
                 raise UsageError(f"{folder}: a database must be the only query; join several with concatdbs")
+            if attributes:
+                raise UsageError(f"--attributes is for a FASTA file; run plmdb addattributes {folder} {attributes}")
             return Holdings.open(folder)
-        if tuple(sources) not in self._opened:  # standard input can be read only once
-            self._opened[tuple(sources)] = self._converted(sources)
-        return self._opened[tuple(sources)]
+        if (key := (*sources, str(attributes))) not in self._opened:  # standard input can be read only once
+            self._opened[key] = self._converted(sources, attributes)
+        return self._opened[key]
 
     def trim_earlier_editions(self) -> None:
         """Once the files are embedded, so that the folder holds their proteins only once."""
@@ -67,7 +75,9 @@ class WorkFolder:
 
 
 @contextmanager
-def work_folder(tmp: StrPath | None) -> Iterator[WorkFolder]:
+def work_folder(tmp: StrPath | None, keywords: Mapping[str, Any]) -> Iterator[WorkFolder]:
     """Without `tmp`, one that is deleted afterwards."""
     with ExitStack() as stack:
-        yield WorkFolder(Path(tmp or stack.enter_context(tempfile.TemporaryDirectory())), stack)
+        yield WorkFolder(
+            Path(tmp or stack.enter_context(tempfile.TemporaryDirectory())), stack, GeneOptions.of(keywords)
+        )

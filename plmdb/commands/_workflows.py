@@ -60,12 +60,15 @@ def easy_workflow(
     options, query_paths = SearchOptions.of(keywords), path_list(query)
     layout = Layout.of(keywords.get("format_output"), keywords.get("format_mode"), keywords.get("dialect"))
     refuse_overwrite(
-        output, *query_paths, target, *filter(None, [options.predict.predictor, options.workflow.mmseqs_hits])
+        output,
+        *query_paths,
+        target,
+        *filter(None, [options.predict.predictor, options.workflow.mmseqs_hits, keywords.get("attributes")]),
     )
     with (
         options.resources.workers().working() as workers,
         layout.writer(output, workers) as write,
-        work_folder(tmp) as folder,
+        work_folder(tmp, keywords) as folder,
     ):
         try:
             query_db = folder.open(query_paths)
@@ -74,7 +77,9 @@ def easy_workflow(
             log.warning("%s: holds no protein, so there are no hits", ", ".join(query_paths))
             write(Sequences.in_memory([]), targets, [])
             return
-        plan = plan_search(query_db, folder.open(path_list(target)), options, "search", layout.scores)
+        target_db = folder.open(path_list(target), keywords.get("attributes"))
+        layout.check_attributes(query_db.sequences, target_db.sequences)
+        plan = plan_search(query_db, target_db, options, "search", layout.scores)
         queries, pipeline = prepare_search(plan, options, workers, others=folder.databases())
         folder.trim_earlier_editions()
         easy = EasySearch(plan, queries, pipeline, workers, layout.scores)

@@ -13,7 +13,7 @@ def cluster(database: StrPath, output: StrPath, tmp: StrPath | None = None, **ke
     """Group proteins into remote families. What the database lacks is embedded in `tmp`, and kept if that is given."""
     holdings, options = Holdings.open(database), cluster_options(keywords)
     inputs = options.that_decide_the_hits(), [embedding.layer.fingerprint for embedding in holdings.current]
-    with options.resources.workers().working() as workers, work_folder(tmp) as folder:
+    with options.resources.workers().working() as workers, work_folder(tmp, keywords) as folder:
         write_clusters(
             output, holdings.sequences, "cluster", inputs, lambda: families(holdings, options, folder, workers)
         )

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from plmdb.db.attributes import Attributes
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
@@ -33,6 +34,8 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
         case Domains():
             yield "domains", len(layer["label"])
             yield "made from", ", ".join(manifest["sources"])
+        case Attributes():
+            yield "columns", ", ".join(opened.names)
         case Result():
             yield "hits", len(layer["target"])
             yield "made by", opened.step

@@ -1,13 +1,14 @@
-"""Copy records and domains from one database to another."""
+"""Copy records, domains and attributes from one database to another."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.batching import chunks
 from plmdb.db import domains
+from plmdb.db.attributes import Attributes, write_attributes
 from plmdb.db.domains import Domain
 from plmdb.db.sequences import Sequences, SequenceWriter
 from plmdb.storage.digests import fingerprint
@@ -64,3 +65,22 @@ def copy_domains(annotated: Sequence[tuple[Sequences, domains.Domains]], made: S
             writer.add(list(map(domains_of, rows)))
         writer.finish()
         commit(draft, identity, sequences=made.layer.fingerprint, sources=[])
+
+
+def with_attributes(sources: Iterable[Sequences]) -> list[tuple[Sequences, Attributes]]:
+    return [(source, stored) for source in sources if (stored := Attributes.find(source))]
+
+
+def copy_attributes(attached: Sequence[tuple[Sequences, Attributes]], made: Sequences) -> None:
+    names = list(dict.fromkeys(name for _, stored in attached for name in stored.names))
+
+    def cells(row: int) -> list[str]:
+        found: dict[str, str] = {}
+        for source, stored in attached:
+            if (same := _same_protein(source, made.id(row), made.digests[row])) is not None:
+                found |= {name: cell for name, cell in stored[same].items() if cell}
+        return [found.get(name, "") for name in names]
+
+    if attached:
+        identity = fingerprint(made.layer.fingerprint, [stored.layer.fingerprint for _, stored in attached])
+        write_attributes(made, identity, names, map(cells, range(len(made))))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from plmdb.db.attributes import Attributes
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
@@ -19,6 +20,7 @@ _READERS: dict[str, Callable[[Layer], Any]] = {
     "segments": Segments,
     "index": Index,
     "domains": Domains,
+    "attributes": Attributes,
     "result": Result,
     "exported": lambda layer: None,
 }

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from plmdb.db.copying import Selection, copy_domains, copy_records
+from plmdb.db.copying import Selection, copy_attributes, copy_domains, copy_records, with_attributes
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Detail
 from plmdb.db.sequences import Sequences, writing_sequences
@@ -26,7 +26,9 @@ def copy_proteins(parts: Sequence[Selection], output: StrPath, drop_embedded: bo
     """Rows must rise. Where only some parts have an embedding, the others' proteins are embedded to match."""
     embeddings = [embedding for source, _ in parts for embedding in Holdings.open(source.layer.database).current]
     annotated = [(source, stored) for source, _ in parts if (stored := Domains.find(source))]
-    copy_domains(annotated, _copy_sequences(parts, output, drop_embedded), is_partial=len(annotated) < len(parts))
+    attached, made = with_attributes(source for source, _ in parts), _copy_sequences(parts, output, drop_embedded)
+    copy_domains(annotated, made, is_partial=len(annotated) < len(parts))
+    copy_attributes(attached, made)
     with Workers(threads).working() as workers:
         while embeddings:
             encoder = embeddings[0].encoder

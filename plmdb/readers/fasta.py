@@ -164,7 +164,9 @@ class _Parser:
         sample = [i for i in range(len(records.ids))[:_SAMPLE] if left_out.get(i, _NUCLEIC_ACIDS) == _NUCLEIC_ACIDS]
         if not self._seen and is_nucleic_acid(b"".join(records.sequences[i] for i in sample)):
             name = to_text(records.ids[sample[0]])
-            raise PlmdbError(f"{self._path}: record {name}: these are nucleotides; translate them to proteins first")
+            raise PlmdbError(
+                f"{self._path}: record {name}: these are nucleotides; to have their genes called, give them as a file"
+            )
         names = [records.ids[i] for i, reason in left_out.items() if reason == _NUCLEIC_ACIDS]
         if names and not self._has_named_nucleic_acids:
             log.warning("%s: these are nucleotides, not proteins: %s", self._path, some_of(names))

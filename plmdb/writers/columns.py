@@ -9,9 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.db.attributes import Attributes
+from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences
-from plmdb.errors import PlmdbError
+from plmdb.errors import PlmdbError, UsageError
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, TARGET_ONLY
+from plmdb.readers.headers import locus_in, product_in
 from plmdb.readers.identifiers import short_id
 from plmdb.readers.text import to_bytes, to_text
 from plmdb.scoring.alignment import MASKED, blosum62
@@ -21,6 +24,8 @@ from plmdb.writers.cells import Cells, number_cells, stored_cells, text_cells
 
 _GAP = ord("-")
 _TAXON = {"taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"), "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified")}
+_OF_AN_ALIGNMENT = ("qstart", "qend", "qcov", "qcovhsp", "qaln")
+_OF_A_LOCUS = ("contig", "strand", "genestart", "geneend", "locus")
 SCORES = {
     "similarity": "similarity",
     "predtm": "tm_score",
@@ -31,13 +36,28 @@ SCORES = {
 _MADE_BY = {
     "prefilter_score": "prefilter",
     "similarity": "predict",
-    "probability": "align, with --scoring codes,",
+    "probability": "align, with --scoring codes or profile,",
     "tm_score": "predict, with a model that has an SS-predictor,",
 }
 
 
 class MissingColumnError(PlmdbError):
     """The step that gives a column has not been run."""
+
+
+def _of_locus(header: bytes, what: str) -> bytes:
+    locus = locus_in(to_text(header))
+    return to_bytes(str(locus[_OF_A_LOCUS.index(what)])) if locus else b""
+
+
+def attributes_with(sequences: Sequences, name: str) -> Attributes:
+    attributes = Attributes.find(sequences)
+    if not attributes or name not in attributes.names:
+        remedy = (
+            f"choose from {', '.join(attributes.names)}" if attributes else "attach a table with plmdb addattributes"
+        )
+        raise UsageError(f"--format-output: {', '.join(sequences.source_names)} has no attribute {name}; {remedy}")
+    return attributes
 
 
 class _Numbers(NamedTuple):
@@ -98,6 +118,15 @@ class Rows:
         totals = np.r_[0, positive.cumsum()]
         return totals[query.stops] - totals[query.starts]
 
+    def of_every_query(self, name: str) -> list[bytes] | None:
+        """Also of those without a hit; None for a column that depends on the hit."""
+        if name != "query" and (name[0] != "q" or name in _OF_AN_ALIGNMENT):
+            return None
+        counts = np.ones(len(self.hits.counts), np.int64)
+        return Rows(
+            self.query, self.target, Hits(self.hits.first_query, counts, {"target": 0 * counts}), self._mmseqs
+        ).strings(name)
+
     def _texts(self, letter: str, text_of: Callable[[Sequences, int], bytes]) -> Cells:
         sequences, rows, _ = self._sides[letter]
         distinct, places = np.unique(rows, return_inverse=True)
@@ -131,6 +160,21 @@ class Rows:
                 )
             case "setid":
                 return _Numbers(sequences.source_of(rows))
+            case "product":
+                return self._texts(letter, lambda proteins, row: to_bytes(product_in(to_text(proteins.header(row)))))
+            case _ if what in _OF_A_LOCUS:
+                return self._texts(letter, lambda proteins, row: _of_locus(proteins.header(row), what))
+            case "pfam":
+                if not (domains := Domains.find(sequences)):
+                    raise MissingColumnError(
+                        f"{letter}pfam needs domains; run plmdb pfamannotate on the {side} database"
+                    )
+                return self._texts(
+                    letter, lambda _, row: to_bytes(",".join(own.name or own.family for own in domains[row]))
+                )
+            case _ if what.startswith(":"):
+                attributes = attributes_with(sequences, what[1:])
+                return self._texts(letter, lambda _, row: to_bytes(attributes[row][what[1:]]))
             case "frame":
                 return text_cells([b""] * len(rows))
             case _:  # the positions of an open reading frame
@@ -180,6 +224,8 @@ class Rows:
                 return self._confidence()
             case "taxid" | "taxname":
                 return self._taxon(name)
+            case "description":
+                return self._texts("t", lambda proteins, row: b"".join(proteins.header(row).split(None, 1)[1:]))
             case "empty":
                 return text_cells([b"-"] * len(self["target"]))
             case _:

@@ -1,12 +1,15 @@
 """One self-contained HTML page of hits. Users' text enters it as JSON, and is shown only as text."""
 
+import base64
 import json
-from collections.abc import Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from plmdb.db.domains import Domains
+from plmdb.readers.headers import locus_in, product_in
 from plmdb.writers.columns import Rows
 from plmdb.writers.reports import pair_text, per_query
 
@@ -19,23 +22,36 @@ def _domains(annotations: Domains | None, row: int) -> list[Any]:
     )
 
 
-def html_report(batches: Iterable[Rows]) -> Iterator[bytes]:
+def html_report(batches: Iterable[Rows], about: Callable[[int], dict[str, Any]] = lambda _: {}) -> Iterator[bytes]:
+    """A query's hits are packed, and the page unpacks them when they are asked for. `about` adds to its summary."""
     before, after = Path(__file__).with_name("report.html").read_bytes().split(b"<!--queries-->")
     yield before
-    find = cache(Domains.find)
+    find, summaries = cache(Domains.find), []
     for rows in batches:
         query_domains, target_domains = find(rows.query), find(rows.target)
         targets = iter(rows.hits.columns["target"].tolist())
         for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln", "confidence")):
-            entry = {
-                "header": rows.query.header(query).decode(errors="replace"),
-                "length": len(rows.query[query]),
-                "domains": _domains(query_domains, query),
-                "hits": [
-                    {name: hit[name].decode(errors="replace") for name in _SHOWN}
-                    | {"alignment": pair_text(hit).decode(), "domains": _domains(target_domains, next(targets))}
-                    for hit in hits
-                ],
+            shown: list[dict[str, Any]] = [
+                {name: hit[name].decode(errors="replace") for name in _SHOWN}
+                | {"alignment": pair_text(hit).decode(), "domains": _domains(target_domains, next(targets))}
+                for hit in hits
+            ]
+            yield b'<script type="text/plain">%s</script>\n' % base64.b64encode(
+                zlib.compress(json.dumps(shown).encode(), 1)
+            )
+            header = rows.query.header(query).decode(errors="replace")
+            summary: dict[str, Any] = {
+                "header": header,
+                "product": product_in(header),
+                "locus": locus_in(header),
+                "count": len(hits),
             }
-            yield b'<script type="application/json">%s</script>\n' % json.dumps(entry).replace("<", "\\u003c").encode()
+            summary |= {"length": len(rows.query[query]), "domains": _domains(query_domains, query)}
+            if shown:
+                summary["best"] = {
+                    name: shown[0][name] for name in ("target", "evalue", "bits", "pident", "qstart", "qend")
+                }
+                summary["description"] = product_in(shown[0]["theader"])
+            summaries.append(summary | about(query))
+    yield b'<script type="application/json">%s</script>\n' % json.dumps(summaries).replace("<", "\\u003c").encode()
     yield after

@@ -107,14 +107,15 @@ def hit_sequences(batches: Iterable[Rows]) -> Iterator[bytes]:
                 yield rows.target.fasta(target)
 
 
-def best_hits(batches: Iterable[Rows]) -> Iterator[bytes]:
-    """One row for every query. The cells of one without a hit are empty."""
-    names = ("target", "theader", "pident", "qcov", "tcov", "evalue")
-    yield b"query\ttarget\tdescription\tpident\tqcov\ttcov\tevalue\n"
-    for rows, query, hits in per_query(batches, names):
-        best = hits[0] if hits else dict.fromkeys(names, b"")
-        best["theader"] = b"".join(best["theader"].split(None, 1)[1:])
-        yield b"\t".join([rows.name(rows.query, query), *best.values()]) + b"\n"
+def best_hits(batches: Iterable[Rows], columns: Sequence[str]) -> Iterator[bytes]:
+    """One row for every query. Without a hit, only the query's own cells are filled."""
+    for rows in batches:
+        own = [rows.of_every_query(name) for name in columns]
+        for place, hits in enumerate(rows.records(columns)):
+            cells = (
+                (hits[0][name] for name in columns) if hits else (column[place] if column else b"" for column in own)
+            )
+            yield b"\t".join(cells) + b"\n"
 
 
 def a3m_folder(output: StrPath) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences
 from plmdb.errors import UsageError
 from plmdb.options import (
@@ -20,13 +21,18 @@ from plmdb.parallel import Workers
 from plmdb.scoring.hits import Hits
 from plmdb.writers import reports
 from plmdb.writers.cells import join_cells
-from plmdb.writers.columns import SCORES, Rows
+from plmdb.writers.columns import SCORES, Rows, attributes_with
 from plmdb.writers.files import write_bytes
 from plmdb.writers.html import html_report
 
 Write = Callable[[Sequences, Sequences, Iterable[Hits]], None]
 _FROM_POSITIVES = ("ppos", "positive", "ppositive")
-_REPORTS = {"3": html_report, "pairs": reports.aligned_pairs, "fasta": reports.hit_sequences, "best": reports.best_hits}
+_REPORTS = {"3": html_report, "pairs": reports.aligned_pairs, "fasta": reports.hit_sequences}
+_BEST_COLUMNS = "query,target,description,pident,qcov,tcov,evalue"
+
+
+def _is_attribute(name: str) -> bool:
+    return name.startswith(("q:", "t:"))
 
 
 @dataclass(frozen=True)
@@ -47,18 +53,22 @@ class Layout:
         mode, dialect = str(format_mode or 0), dialect or "blast"
         if mode not in FORMAT_MODES or dialect not in ("blast", "mmseqs"):
             raise UsageError(f"--format-mode is one of {', '.join(FORMAT_MODES)}, and --dialect is blast or mmseqs")
-        if format_output and mode not in ("0", "4", "commented"):
-            raise UsageError(f"--format-mode {mode} has fixed columns; use --format-output with 0, 4 or commented")
+        if format_output and mode not in ("0", "4", "commented", "best"):
+            raise UsageError(
+                f"--format-mode {mode} has fixed columns; use --format-output with 0, 4, commented or best"
+            )
         latest = ("similarity", "predtm") if "similarity" in stored else ("prefscore",)
         scores = [name for name in latest if SCORES[name] in stored]
         default = DEFAULT_COLUMNS if "evalue" in stored else ",".join(["query", "target", *scores])
         default = default.replace("pident", "fident") if dialect == "mmseqs" else default
         if mode == "2":
             default += ",qlen,tlen"
+        elif mode == "best":
+            default = _BEST_COLUMNS
         titles = tuple(re.findall(r"[^\s,]+", re.sub(r"\bstd\b", BLAST_DEFAULT_COLUMNS, format_output or default)))
         meanings = BLAST_COLUMNS | AS_BLAST_MEANS_THEM if BLAST_COLUMNS.keys() & titles else {}
         names = tuple(meanings.get(title, title) for title in titles)
-        if unknown := [name for name in names or ("",) if name not in COLUMNS]:
+        if unknown := [name for name in names or ("",) if name not in COLUMNS and not _is_attribute(name)]:
             raise UsageError(f"--format-output: {unknown[0]!r} is not a column; choose from {', '.join(COLUMNS)}")
         return cls(titles, names, mode, dialect == "mmseqs")
 
@@ -66,6 +76,15 @@ class Layout:
     def scores(self) -> set[str]:
         """The result's optional columns that it shows."""
         return {SCORES[name] for name in self.columns if name in SCORES}
+
+    def check_attributes(self, query: Sequences, target: Sequences) -> None:
+        """Refuse, before any long work, columns that the two sides cannot give."""
+        for name in self.columns:
+            sequences = query if name[0] == "q" else target
+            if _is_attribute(name):
+                attributes_with(sequences, name[2:])
+            elif name[1:] == "pfam" and not Domains.find(sequences):
+                raise UsageError(f"--format-output {name} needs a database on which plmdb pfamannotate has been run")
 
     @property
     def needs_backtraces(self) -> bool:
@@ -84,9 +103,12 @@ class Layout:
         elif self.mode == "commented":
             yield from reports.commented_table(batches, self.columns)
         else:
-            if self.mode == "4":
+            if self.mode in ("4", "best"):
                 yield "\t".join(self.titles).encode() + b"\n"
-            yield from workers.map(lambda rows: join_cells([rows.cells(name) for name in self.columns]), batches)
+            if self.mode == "best":
+                yield from reports.best_hits(batches, self.columns)
+            else:
+                yield from workers.map(lambda rows: join_cells([rows.cells(name) for name in self.columns]), batches)
 
     @contextmanager
     def writer(self, output: StrPath, workers: Workers) -> Iterator[Write]:

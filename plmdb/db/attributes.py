@@ -1,0 +1,45 @@
+"""The attribute layer: a row of named texts for each protein, such as its function or its taxon."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from plmdb.batching import ROWS_AT_ONCE, batched
+from plmdb.db.sequences import Sequences
+from plmdb.errors import PlmdbError
+from plmdb.storage.layer import Layer, manifest_path, open_layer
+from plmdb.storage.writer import commit, draft_layer
+
+NAME = "attributes"
+
+
+class Attributes:
+    def __init__(self, layer: Layer, proteins: int | None = None) -> None:
+        self.layer, self.names = layer, layer.fact("names", [str])
+        layer.expect_offsets("offsets", proteins, len(layer.expect("cells", "u1")))
+
+    @classmethod
+    def find(cls, sequences: Sequences) -> "Attributes | None":
+        database = sequences.layer.database
+        if not manifest_path(database, NAME).exists():
+            return None
+        layer = open_layer(database, NAME)
+        if layer.fact("sequences", str) != sequences.layer.fingerprint:
+            raise PlmdbError(f"{database}: its attributes belong to earlier sequences; run plmdb addattributes again")
+        return cls(layer, len(sequences))
+
+    def __getitem__(self, row: int) -> dict[str, str]:
+        cells = (
+            self.layer["cells"][slice(*self.layer["offsets"][row : row + 2])].tobytes().decode(errors="surrogateescape")
+        )
+        return dict.fromkeys(self.names, "") | dict(zip(self.names, cells.split("\t"), strict=False))
+
+
+def write_attributes(sequences: Sequences, identity: str, names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """`rows` has the cells of each protein in turn, with no tabs."""
+    with draft_layer(sequences.layer.database, NAME, wait=True) as draft:
+        for batch in batched(rows, lambda _: 1, ROWS_AT_ONCE):
+            lines = ["\t".join(row).encode(errors="surrogateescape") for row in batch]
+            draft.append_ends("offsets", "cells", list(map(len, lines)))
+            draft.append("cells", np.frombuffer(b"".join(lines), np.uint8))
+        commit(draft, identity, sequences=sequences.layer.fingerprint, names=list(names))
