@@ -1,9 +1,10 @@
-"""What easy-annotate names, whether its top level holds, and how soon its page opens."""
+"""What easy-annotate names, whether its top level holds, how soon its page opens, and alignments as queries."""
 
 import gzip
 import re
 import shutil
 import time
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from Bio import SeqIO
 
 import plmdb
 from benchmarks.common import chromium, mmseqs, read_proteins, run
-from benchmarks.measures import DATA
+from benchmarks.measures import DATA, Ranking, false_evalues, sensitivities
+from benchmarks.sensitivity import SCOPE
 from benchmarks.swissprot import embedded, sequences
 from plmdb.annotation.genome import Namer
 from plmdb.annotation.naming import is_informative
@@ -19,6 +21,7 @@ from plmdb.db.results import Result
 from plmdb.db.sequences import Sequences
 from plmdb.readers.headers import product_in
 from plmdb.scoring.hits import take
+from plmdb.training.proteins import read_labelled, scope_level
 
 VIRUSES = DATA / "genomes/viruses_swissprot.fasta.gz"
 
@@ -67,6 +70,34 @@ def go_processes(work):
         yield {"level": level, "calls": len(shared), "share_a_process": round(shared.mean(), 3)}
 
 
+def alignments(work):
+    """80 domains of SCOPe40-test, alone and aligned with their Swiss-Prot relatives, against all of SCOPe40-test."""
+    labelled, folder = read_labelled(SCOPE), work.folder / "alignments"
+    sizes = [Counter(scope_level(label, depth) for _, label, _ in labelled) for depth in (4, 3, 2)]
+    counted = [
+        own
+        for own in labelled
+        if 1 < sizes[0][own[1]] < sizes[1][scope_level(own[1], 3)] < sizes[2][scope_level(own[1], 2)]
+    ]
+    chosen = np.sort(np.random.default_rng(0).choice(len(counted), 80, replace=False))
+    firsts = work.fasta("firsts", {counted[place][0]: counted[place][2] for place in chosen})
+    plmdb.easy_search(
+        firsts, sequences(work), folder, work.folder / "tmp", preset="fast", evalue=1e-3, format_mode="a3m"
+    )
+    for preset in (None, "fast"):
+        for name, query in (("first sequence", firsts), ("alignment", folder)):
+            ranking = Ranking.read(SCOPE, work.search("aligned", query, SCOPE, preset=preset, evalue=10_000))
+            family, superfamily, _ = sensitivities(ranking)[:, chosen].mean(axis=1).round(3)
+            false = (false_evalues(ranking) <= 1).sum() / len(chosen)
+            yield {
+                "preset": preset,
+                "query": name,
+                "family": family,
+                "superfamily": superfamily,
+                "false_below_1": false,
+            }
+
+
 def page(work):
     """5,000 queries: the microviruses' genes over and over, against the viral proteins."""
     plmdb.createdb(DATA / "genomes/microviruses100.gbk.gz", genes := work.folder / "microviruses")
@@ -89,4 +120,4 @@ def page(work):
 
 
 if __name__ == "__main__":
-    run(__doc__, [phages, go_processes, page])
+    run(__doc__, [phages, go_processes, alignments, page])

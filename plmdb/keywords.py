@@ -106,6 +106,7 @@ class AnnotateKeywords(SearcherKeywords, GeneKeywords, total=False):
 
 
 class EasyKeywords(AnnotateKeywords, total=False):
+    msa: bool | None
     format_output: str | None
     format_mode: int | str | None
     dialect: str | None

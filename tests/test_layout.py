@@ -29,7 +29,7 @@ def test_imports_point_down_the_list_of_folders():
     for path in package.rglob("*.py"):
         if path.parent == package and path.name.startswith("__"):  # the entry points
             continue
-        allowed = order[order.index(path.parent.name) :] if path.parent != package else []
+        allowed = order[order.index(path.relative_to(package).parts[0]) :] if path.parent != package else []
         used = {name.split(".")[1] for name in imported_modules(path) if name.startswith("plmdb.")} & set(order)
         assert used <= set(allowed), path
 

@@ -260,6 +260,11 @@ GENES = [
         "[single for one genome with a contig of 500 kb, or else viral]",
     ),
 ]
+MSA = argument(
+    "--msa",
+    action="store_true",
+    help="each input or query file is one alignment; a folder or a Stockholm file always is",
+)
 ATTRIBUTES = argument(
     "--attributes", metavar="TABLE", help="ids and attributes of a FASTA target, as for addattributes"
 )

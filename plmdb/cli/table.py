@@ -34,7 +34,7 @@ _SEARCH = {
 
 _EASY = [
     _path("query", "QUERY", "FASTA files, or one database; - is standard input", nargs="+"),
-    _path("target", "TARGET", "a FASTA file or a database"),
+    _path("target", "TARGET", "a FASTA file, a genome, a folder of alignments or a database"),
     _TABLE,
     _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
 ]
@@ -59,7 +59,7 @@ COMMANDS = [
         "Search proteins against proteins: FASTA files or databases in, BLAST table out",
         "query.fasta target.fasta hits.m8 tmp",
         _EASY,
-        _SEARCH | {"genomes": arguments.GENES, "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
+        _SEARCH | {"input": [*arguments.GENES, arguments.MSA], "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
     ),
     Command(
         "easy-annotate",
@@ -86,7 +86,10 @@ COMMANDS = [
             ),
             _path("database", "DB", "the database to write"),
         ],
-        {"genomes": arguments.GENES, "an existing database": [arguments.APPEND, arguments.DROP_EMBEDDED]},
+        {
+            "input": [*arguments.GENES, arguments.MSA],
+            "an existing database": [arguments.APPEND, arguments.DROP_EMBEDDED],
+        },
         (arguments.MEMORY,),
     ),
     Command(
@@ -173,7 +176,7 @@ COMMANDS = [
         "Find reciprocal best hits",
         "a.fasta b.fasta pairs.m8 tmp",
         _EASY,
-        _SEARCH | {"genomes": arguments.GENES, "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
+        _SEARCH | {"input": [*arguments.GENES, arguments.MSA], "table": [*arguments.TABLE, arguments.ATTRIBUTES]},
     ),
     Command(
         "easy-linclust",

@@ -17,6 +17,7 @@ from plmdb.embedding.plan import Holdings
 from plmdb.embedding.superseded import keep_only_what_is_unique
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.options import GeneOptions, StrPath
+from plmdb.readers.alignments import alignment_files
 from plmdb.readers.mmseqs import MmseqsDatabase, is_mmseqs
 from plmdb.storage.digests import file_digest, fingerprint
 from plmdb.storage.locks import locked
@@ -35,32 +36,40 @@ class WorkFolder:
     def databases(self) -> list[Path]:
         return sorted(self._path.glob(f"{_PREFIX}*"))
 
-    def _converted(self, sources: Sequence[str], attributes: StrPath | None) -> Holdings:
+    def _converted(self, sources: Sequence[str], attributes: StrPath | None, msa: bool) -> Holdings:
         names = fingerprint([Path(source).name for source in sources])
+        files = [path for source in sources for path in alignment_files(source) or [source]]
         content = fingerprint(
-            [MmseqsDatabase(path).digest() if is_mmseqs(path) else file_digest(path) for path in sources]
+            [MmseqsDatabase(path).digest() if is_mmseqs(path) else file_digest(path) for path in files]
             + [f"{name}={value}" for name, value in vars(self._genes).items() if value]
             + ([file_digest(attributes)] if attributes else [])
+            + ([Path(path).name for path in files] if msa or files != list(sources) else [])
         )
         database = self._path / f"{_PREFIX}{names[:8]}-{content[:16]}"
         database.mkdir(parents=True, exist_ok=True)
         self._stack.enter_context(locked(database, _IN_USE, wait=True, shared=True))
         with locked(database, "converting", wait=True):
-            createdb(sources, database, **vars(self._genes))
+            createdb(
+                sources,
+                database,
+                msa=msa,
+                translation_table=self._genes.translation_table,
+                gene_caller=self._genes.gene_caller,
+            )
             if attributes:
                 addattributes(database, attributes)
         return Holdings.open(database, is_scratch=True)
 
-    def open(self, sources: Sequence[str], attributes: StrPath | None = None) -> Holdings:
+    def open(self, sources: Sequence[str], attributes: StrPath | None = None, *, msa: bool = False) -> Holdings:
         """A database, or files as one."""
-        if folder := next(filter(os.path.isdir, sources), None):
+        if folder := next((path for path in sources if os.path.isdir(path) and not alignment_files(path)), None):
             if len(sources) > 1:
                 raise UsageError(f"{folder}: a database must be the only query; join several with concatdbs")
             if attributes:
                 raise UsageError(f"--attributes is for a FASTA file; run plmdb addattributes {folder} {attributes}")
             return Holdings.open(folder)
-        if (key := (*sources, str(attributes))) not in self._opened:  # standard input can be read only once
-            self._opened[key] = self._converted(sources, attributes)
+        if (key := (*sources, str(attributes), str(msa))) not in self._opened:  # standard input can be read only once
+            self._opened[key] = self._converted(sources, attributes, msa)
         return self._opened[key]
 
     def trim_earlier_editions(self) -> None:

@@ -71,7 +71,7 @@ def easy_workflow(
         work_folder(tmp, keywords) as folder,
     ):
         try:
-            query_db = folder.open(query_paths)
+            query_db = folder.open(query_paths, msa=bool(keywords.get("msa")))
         except NoProteinsError:  # an earlier step of a pipeline found nothing
             targets = folder.open(path_list(target)).sequences
             log.warning("%s: holds no protein, so there are no hits", ", ".join(query_paths))

@@ -22,7 +22,7 @@ def addattributes(database: StrPath, table: StrPath) -> None:
     """Attach a table of ids and attributes, in place of any earlier one. Several rows of one id are joined."""
     sequences = Sequences.open(database)
     identity = fingerprint(sequences.layer.fingerprint, file_digest(table))
-    if is_current(database, attributes.NAME, identity):
+    if is_current(database, attributes.ATTRIBUTES, identity):
         return
     rows = read_attributes(table)
     first, *titles = next(rows)

@@ -7,18 +7,22 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from plmdb.db.copying import copy_attributes, copy_domains, copy_records, with_attributes
+from plmdb.db.attributes import ALIGNMENTS, ATTRIBUTES, write_attributes
+from plmdb.db.copying import copied_attributes, copy_attributes, copy_domains, copy_records, with_attributes
 from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences, SequenceWriter, writing_sequences
 from plmdb.errors import PlmdbError, UsageError, require_genomes
 from plmdb.memory import Size, threads_within
 from plmdb.options import GeneCaller, GeneOptions, StrPath, TranslationTable, path_list
 from plmdb.readers import mmseqs
+from plmdb.readers.alignments import alignment_files, is_stockholm, read_alignments
 from plmdb.readers.fasta import clean_sequence, read_fasta, warn_of
 from plmdb.readers.genomes.formats import GenomeFormat, genome_files
 from plmdb.readers.identifiers import short_id
 from plmdb.readers.text import to_bytes
-from plmdb.storage.writer import check_disk
+from plmdb.storage.digests import fingerprint
+from plmdb.storage.layer import is_current, manifest_path
+from plmdb.storage.writer import check_disk, remove_layer
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +71,7 @@ def _keep_annotations(earlier: Sequences, made: Sequences) -> None:
     if domains:
         copy_domains([(earlier, domains)], made, is_partial=True)
     with suppress(PlmdbError):
-        copy_attributes(with_attributes([earlier]), made)
+        copy_attributes(with_attributes([earlier], ATTRIBUTES), made)
 
 
 def _add_file(name: str, writer: SequenceWriter, notes: Counter[str]) -> None:
@@ -96,18 +100,43 @@ def _add_genomes(
             writer.add(path, *zip(*batch, strict=True))
 
 
+def _add_families(source: str, writer: SequenceWriter, notes: Counter[str], members: dict[bytes, str]) -> None:
+    for family in (family for path in alignment_files(source) or [source] for family in read_alignments(path, notes)):
+        name = to_bytes(family.name)
+        writer.add(source, [name], [to_bytes(f"{family.name} {family.description}".strip())], [family.sequence])
+        members[name] = b" ".join(family.members).decode()
+
+
+def _write_members(members: Mapping[bytes, str], earlier: Sequences | None, made: Sequences) -> None:
+    kept, database = with_attributes([earlier] if earlier else [], ALIGNMENTS), made.layer.database
+    if members or kept:
+        identity = fingerprint(
+            made.layer.fingerprint, [*members.values()], [stored.layer.fingerprint for _, stored in kept]
+        )
+        rows = (
+            [members.get(made.id(row)) or copied_attributes(kept, made, row).get("members", "")]
+            for row in range(len(made))
+        )
+        if not is_current(database, ALIGNMENTS, identity):
+            write_attributes(made, identity, ["members"], rows, ALIGNMENTS)
+    elif manifest_path(database, ALIGNMENTS).exists():
+        remove_layer(database, ALIGNMENTS)
+
+
 def createdb(
     inputs: StrPath | Sequence[StrPath],
     database: StrPath,
     *,
     append: bool = False,
     drop_embedded: bool = False,
+    msa: bool = False,
     translation_table: TranslationTable | None = None,
     gene_caller: GeneCaller | None = None,
     split_memory_limit: Size = None,
 ) -> None:
     """Make a sequence database from protein FASTA files, `-` for standard input, genomes, or one MMseqs2 database.
 
+    A folder of alignments or a Stockholm file gives an entry for each family, and with `msa` every file does.
     With `append`, the proteins that it has stay. Otherwise, embedded ones go only with `drop_embedded`.
     """
     threads_within(split_memory_limit, 1)
@@ -117,9 +146,9 @@ def createdb(
             "an MMseqs2 database keeps its keys, so it must be the only input; join several with concatdbs"
         )
     notes: Counter[str] = Counter()
-    genomes, gene_options = genome_files(names), GeneOptions(translation_table, gene_caller)
+    genomes, gene_options = {} if msa else genome_files(names), GeneOptions(translation_table, gene_caller)
     least_bytes = 0.8 * sum(os.path.getsize(name) for name in names if os.path.isfile(name) and name not in genomes)
-    earlier = None
+    earlier, members = None, dict[bytes, str]()
     with writing_sequences(database, notes, least_bytes, drop_embedded=drop_embedded) as writer:
         if append:  # read under the writer's lock, so that no other run's proteins are missed
             earlier = _earlier_proteins(database, names)
@@ -130,7 +159,10 @@ def createdb(
                 _add_genomes({name: genomes[name] for name in run}, gene_options, writer, notes)
             else:
                 for name in run:
-                    _add_file(name, writer, notes)
+                    if msa or alignment_files(name) or is_stockholm(name):
+                        _add_families(name, writer, notes, members)
+                    else:
+                        _add_file(name, writer, notes)
         warn_of(notes, ", ".join(names))
         if not len(writer):
             raise NoProteinsError(f"{', '.join(names)}: no record holds a protein sequence; give a protein FASTA file")
@@ -141,5 +173,6 @@ def createdb(
         f"{len(made):,}",
         f"{len(made.residues):,}",
     )
+    _write_members(members, earlier, made)
     if earlier and earlier.layer.fingerprint != made.layer.fingerprint:
         _keep_annotations(earlier, made)

@@ -15,6 +15,7 @@ from plmdb.errors import UsageError
 from plmdb.keywords import EmbeddbKeywords, spelled_out
 from plmdb.options import EmbeddingOptions, Resources, StrPath
 from plmdb.readers.clusters import clusters_digest
+from plmdb.searching.families import with_members_of
 from plmdb.storage.layer import intact_layer
 from plmdb.writers.files import refuse_overwrite
 from plmdb.writers.vectors import check_export_name, export_vectors
@@ -104,5 +105,6 @@ def embeddb(
             else:
                 sources = [*Embedding.readable(like), *all_candidates(like)] if like else []
                 embedding = write_embedding(plan, resources, workers, sources)
+        with_members_of(holdings.sequences, embedding, resources, workers)
     if export and embedding:
         export_vectors(Path(export), len(holdings.sequences), holdings.sequences.id, embedding.whole)

@@ -1,4 +1,4 @@
-"""The attribute layer: a row of named texts for each protein, such as its function or its taxon."""
+"""Layers with a row of named texts for each protein: its attributes, or the other members of its alignment."""
 
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +10,7 @@ from plmdb.errors import PlmdbError
 from plmdb.storage.layer import Layer, manifest_path, open_layer
 from plmdb.storage.writer import commit, draft_layer
 
-NAME = "attributes"
+ATTRIBUTES, ALIGNMENTS = "attributes", "alignments"
 
 
 class Attributes:
@@ -19,13 +19,14 @@ class Attributes:
         layer.expect_offsets("offsets", proteins, len(layer.expect("cells", "u1")))
 
     @classmethod
-    def find(cls, sequences: Sequences) -> "Attributes | None":
+    def find(cls, sequences: Sequences, name: str = ATTRIBUTES) -> "Attributes | None":
         database = sequences.layer.database
-        if not manifest_path(database, NAME).exists():
+        if not manifest_path(database, name).exists():
             return None
-        layer = open_layer(database, NAME)
+        layer = open_layer(database, name)
         if layer.fact("sequences", str) != sequences.layer.fingerprint:
-            raise PlmdbError(f"{database}: its attributes belong to earlier sequences; run plmdb addattributes again")
+            remedy = "addattributes" if name == ATTRIBUTES else "createdb"
+            raise PlmdbError(f"{database}: its {name} belong to earlier sequences; run plmdb {remedy} again")
         return cls(layer, len(sequences))
 
     def __getitem__(self, row: int) -> dict[str, str]:
@@ -35,9 +36,11 @@ class Attributes:
         return dict.fromkeys(self.names, "") | dict(zip(self.names, cells.split("\t"), strict=False))
 
 
-def write_attributes(sequences: Sequences, identity: str, names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def write_attributes(
+    sequences: Sequences, identity: str, names: Sequence[str], rows: Iterable[Sequence[str]], name: str = ATTRIBUTES
+) -> None:
     """`rows` has the cells of each protein in turn, with no tabs."""
-    with draft_layer(sequences.layer.database, NAME, wait=True) as draft:
+    with draft_layer(sequences.layer.database, name, wait=True) as draft:
         for batch in batched(rows, lambda _: 1, ROWS_AT_ONCE):
             lines = ["\t".join(row).encode(errors="surrogateescape") for row in batch]
             draft.append_ends("offsets", "cells", list(map(len, lines)))

@@ -67,20 +67,24 @@ def copy_domains(annotated: Sequence[tuple[Sequences, domains.Domains]], made: S
         commit(draft, identity, sequences=made.layer.fingerprint, sources=[])
 
 
-def with_attributes(sources: Iterable[Sequences]) -> list[tuple[Sequences, Attributes]]:
-    return [(source, stored) for source in sources if (stored := Attributes.find(source))]
+def with_attributes(sources: Iterable[Sequences], name: str) -> list[tuple[Sequences, Attributes]]:
+    return [(source, stored) for source in sources if (stored := Attributes.find(source, name))]
+
+
+def copied_attributes(attached: Sequence[tuple[Sequences, Attributes]], made: Sequences, row: int) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for source, stored in attached:
+        if (same := _same_protein(source, made.id(row), made.digests[row])) is not None:
+            found |= {name: cell for name, cell in stored[same].items() if cell}
+    return found
 
 
 def copy_attributes(attached: Sequence[tuple[Sequences, Attributes]], made: Sequences) -> None:
-    names = list(dict.fromkeys(name for _, stored in attached for name in stored.names))
-
-    def cells(row: int) -> list[str]:
-        found: dict[str, str] = {}
-        for source, stored in attached:
-            if (same := _same_protein(source, made.id(row), made.digests[row])) is not None:
-                found |= {name: cell for name, cell in stored[same].items() if cell}
-        return [found.get(name, "") for name in names]
-
+    """Of layers with one name."""
     if attached:
+        names = list(dict.fromkeys(name for _, stored in attached for name in stored.names))
         identity = fingerprint(made.layer.fingerprint, [stored.layer.fingerprint for _, stored in attached])
-        write_attributes(made, identity, names, map(cells, range(len(made))))
+        rows = (copied_attributes(attached, made, row) for row in range(len(made)))
+        write_attributes(
+            made, identity, names, ([row.get(name, "") for name in names] for row in rows), attached[0][1].layer.name
+        )

@@ -21,6 +21,8 @@ _READERS: dict[str, Callable[[Layer], Any]] = {
     "index": Index,
     "domains": Domains,
     "attributes": Attributes,
+    "alignments": Attributes,
+    "families": Embedding.of,
     "result": Result,
     "exported": lambda layer: None,
 }

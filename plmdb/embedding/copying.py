@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from plmdb.db.attributes import ALIGNMENTS, ATTRIBUTES
 from plmdb.db.copying import Selection, copy_attributes, copy_domains, copy_records, with_attributes
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Detail
@@ -26,9 +27,11 @@ def copy_proteins(parts: Sequence[Selection], output: StrPath, drop_embedded: bo
     """Rows must rise. Where only some parts have an embedding, the others' proteins are embedded to match."""
     embeddings = [embedding for source, _ in parts for embedding in Holdings.open(source.layer.database).current]
     annotated = [(source, stored) for source, _ in parts if (stored := Domains.find(source))]
-    attached, made = with_attributes(source for source, _ in parts), _copy_sequences(parts, output, drop_embedded)
+    attached = [with_attributes((source for source, _ in parts), name) for name in (ATTRIBUTES, ALIGNMENTS)]
+    made = _copy_sequences(parts, output, drop_embedded)
     copy_domains(annotated, made, is_partial=len(annotated) < len(parts))
-    copy_attributes(attached, made)
+    for layers in attached:
+        copy_attributes(layers, made)
     with Workers(threads).working() as workers:
         while embeddings:
             encoder = embeddings[0].encoder

@@ -13,6 +13,7 @@ from plmdb.clustering.joining import NEAR_COPIES, Joined, join
 from plmdb.clustering.linear import MEMBER, REPRESENTATIVE, UNDECIDED, distinct_rows, near_copies
 from plmdb.clustering.segmenting import append_segments
 from plmdb.db import segments
+from plmdb.db.attributes import ALIGNMENTS
 from plmdb.db.embeddings import Embedding, find_stored
 from plmdb.db.segments import Segments
 from plmdb.db.sequences import EMBEDDING_PREFIX, Sequences, first_rows
@@ -22,7 +23,7 @@ from plmdb.options import StrPath
 from plmdb.parallel import Workers
 from plmdb.readers.clusters import clusters_digest, read_clusters
 from plmdb.storage.digests import fingerprint
-from plmdb.storage.layer import is_current, layer_names, open_layer
+from plmdb.storage.layer import is_current, layer_names, manifest_path, open_layer
 from plmdb.storage.scratch import zeros
 from plmdb.storage.writer import commit, draft_layer, drafts, remove_layer
 
@@ -89,7 +90,7 @@ def choose_segments(database: Path, plan: LayerPlan, sources: Sequence[Embedding
 
     The choice is stored, for the other shards and for a run that continues this one.
     """
-    if plan.representatives is False:
+    if plan.representatives is False or manifest_path(database, ALIGNMENTS).exists():  # a family is its own
         return None
     sequences, calibration, name = plan.sequences, plan.encoder.calibration, _segments_name(plan)
     weights = 12 * int(calibration.layers.max()) * len(calibration.heads.vectors.centre) ** 2

@@ -36,7 +36,7 @@ _SEQUENCE_LINE = re.compile(rb'^[ \t"]*(?=.*?[A-Za-z]{20})[A-Za-z*.-]+[ \t"]*$',
 # Such as BioMart's "Sequence unavailable". Residues come in blocks of ten.
 _SENTENCE = re.compile(rb'^[ \t"]*(?![A-Za-z]{10} )[A-Z][a-z]+( [A-Za-z]+)+\.?[ \t"]*$', re.MULTILINE)
 # What HH-suite adds to an alignment.
-_ANNOTATION_ROWS = {b"ss_pred", b"ss_conf", b"ss_dssp", b"ss_cons", b"sa_dssp", b"aa_dssp", b"aa_pred"}
+ANNOTATION_ROWS = {b"ss_pred", b"ss_conf", b"ss_dssp", b"ss_cons", b"sa_dssp", b"aa_dssp", b"aa_pred"}
 
 
 class Records(NamedTuple):
@@ -141,8 +141,8 @@ class _Parser:
         """With the places of those that are no proteins, and the reasons. Most need only the first line's work."""
         sequences = [text.translate(_UPPER_OR_NUL, _PLAINLY_IGNORED) for text in texts]
         left_out = {}
-        if not _ANNOTATION_ROWS.isdisjoint(ids):
-            left_out = {i: "left out as secondary structure" for i, name in enumerate(ids) if name in _ANNOTATION_ROWS}
+        if not ANNOTATION_ROWS.isdisjoint(ids):
+            left_out = {i: "left out as secondary structure" for i, name in enumerate(ids) if name in ANNOTATION_ROWS}
         for i in [
             i for i, s in enumerate(sequences) if 0 in s or len(s) > MAX_RESIDUES or (_L not in s and _E not in s)
         ]:

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.models.space import repetitiveness
+from plmdb.models.space import CodeSpace, repetitiveness
 from plmdb.options import AlignOptions, PrefilterOptions
 from plmdb.scoring.alignment import Residues, Traces
 from plmdb.scoring.hits import Columns
@@ -32,6 +32,20 @@ _DOUBTFUL = 0.3
 _LEAST_COVERAGE = 0.6  # of a hit whose vector joins: the rest of it may be other domains
 
 
+def with_codes(query: Query, target: Target, members: NDArray[Any], traces: Traces, space: CodeSpace) -> CodedProtein:
+    """The profile of a query and its aligned members."""
+    assert query.coded
+    proteins, (residues, vectors, traits) = target.codes(members), query.coded
+    wholes = np.vstack([vectors.whole(0), target.whole_vectors(members)])
+    weights = member_weights(wholes)
+    codes = profile_codes(residues.codes, proteins.residues.codes, proteins.starts, traces, weights)
+    is_covered = np.r_[True, traces.target_end - traces.target_start > _LEAST_COVERAGE * proteins.lengths]
+    residues = Residues(query.letters, codes)
+    vectors = profile_vectors(vectors, wholes, weights * is_covered, space.rescaled)
+    traits = traits._replace(repetitiveness=np.float32(repetitiveness(space.scoring, residues)))
+    return CodedProtein(residues, vectors, traits)
+
+
 class Refiner(Protocol):
     """Makes a profile of a query and its hits, and finds more candidates with it."""
 
@@ -50,16 +64,8 @@ class ByCodes:
     most_members = 30
 
     def profile(self, query: Query, target: Target, members: NDArray[Any], traces: Traces) -> Query:
-        assert query.coded
-        proteins, (residues, vectors, traits) = target.codes(members), query.coded
-        wholes = np.vstack([vectors.whole(0), target.whole_vectors(members)])
-        weights = member_weights(wholes)
-        codes = profile_codes(residues.codes, proteins.residues.codes, proteins.starts, traces, weights)
-        is_covered = np.r_[True, traces.target_end - traces.target_start > _LEAST_COVERAGE * proteins.lengths]
-        residues = Residues(query.letters, codes)
-        vectors = profile_vectors(vectors, wholes, weights * is_covered, self.scorer.space.rescaled)
-        traits = traits._replace(repetitiveness=np.float32(repetitiveness(self.scorer.scoring, residues)))
-        return replace(query, vectors=vectors, coded=CodedProtein(residues, vectors, traits))
+        coded = with_codes(query, target, members, traces, self.scorer.space)
+        return replace(query, vectors=coded.vectors, coded=coded)
 
     def neighbours(self, query: Query, profile: Query, target: Target) -> Columns | None:
         """A target that holds only the candidates has none."""

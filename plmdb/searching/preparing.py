@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from plmdb.db.domains import Domains
@@ -17,6 +18,7 @@ from plmdb.encoders.encoder import Encoder
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.options import PredictOptions, PrefilterOptions, ScoringName, SearchOptions
 from plmdb.parallel import Workers
+from plmdb.searching.families import with_members_of
 from plmdb.searching.pipeline import PREDICTED_SCORES, Pipeline, is_by_windows
 from plmdb.searching.predict import find_predictor, missing_predictor
 from plmdb.searching.query import Queries
@@ -119,9 +121,23 @@ def _pipeline(plan: EmbeddingPlan, embeddings: Embeddings, options: SearchOption
     return pipeline
 
 
+def _embedded(plan: EmbeddingPlan, options: SearchOptions, workers: Workers, others: Iterable[Path] = ()) -> Embeddings:
+    """With profiles in place of the first sequences of alignments."""
+    made, resources = run_plan(plan, options.resources, workers, others), options.resources
+    made = made._replace(target=with_members_of(plan.target_db.sequences, made.target, resources, workers))
+    if not plan.query_db:
+        return made
+    of_queries = partial(with_members_of, plan.query_db.sequences, resources=resources, workers=workers)
+    return made._replace(
+        query=of_queries(made.query),
+        coded_query=of_queries(made.coded_query),
+        profiled_query=of_queries(made.profiled_query, by_letters=True),
+    )
+
+
 def prepare_target(plan: EmbeddingPlan, options: SearchOptions, workers: Workers) -> Pipeline:
     """For queries that `embed_queries` will make."""
-    return _pipeline(plan, run_plan(plan, options.resources, workers), options, prefilters=True)
+    return _pipeline(plan, _embedded(plan, options, workers), options, prefilters=True)
 
 
 def prepare_search(
@@ -135,7 +151,7 @@ def prepare_search(
     """Embed what the plan says. The databases `others` may hold some of the proteins."""
     assert plan.query_db
     sequences, domains = plan.query_db.sequences, _domains(plan.query_db.sequences, options.prefilter)
-    embeddings = run_plan(plan, options.resources, workers, others)
+    embeddings = _embedded(plan, options, workers, others)
     coded = (embeddings.coded_query or embeddings.query) if plan.scoring == "codes" else None
     queries = Queries(sequences, embeddings.query, coded, domains, embeddings.profiled_query)
     return queries, _pipeline(plan, embeddings, options, prefilters)
