@@ -45,6 +45,7 @@ def phages(work):
             "genome": name,
             "genes": ours.gene.nunique(),
             "named": ours.gene[ours.level.notna()].nunique(),
+            "named_by_pharokka": ours.gene[ours.input_product.map(is_informative)].nunique(),
             "by_level": ours.groupby("level").gene.nunique().to_dict(),
             "mmseqs": {evalue: theirs[0][theirs[10] <= evalue].nunique() for evalue in (0.001, 0.01)},
         }

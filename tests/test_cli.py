@@ -50,7 +50,8 @@ RUNS = {
     "prefilter": ["plain T out"],
     "predict": ["plain T aln out"],
     "align": ["plain T aln out -c 0.1"],
-    **{name: [f"plain T out {more}" for more in SEARCHES] for name in ("search", "easy-search", "easy-rbh")},
+    "search": [f"plain T out {more}" for more in SEARCHES],
+    **{name: [f"in.fasta T out {more}" for more in SEARCHES] for name in ("easy-search", "easy-rbh")},
 }
 
 

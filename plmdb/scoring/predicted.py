@@ -21,7 +21,7 @@ NAT = 16  # in the whole numbers that are stored
 UNKNOWN = -6  # what X and its like score
 # Of the amino acids in Swiss-Prot.
 USUAL_SHARES = np.array([83, 14, 55, 67, 39, 71, 23, 59, 58, 97, 24, 41, 47, 39, 55, 66, 53, 69, 11, 29]) / 1000
-_PSEUDOCOUNTS, _VARIETY_REACH = 12, 15
+_VARIETY_REACH = 15
 _LOWEST, _HIGHEST = -16 * NAT, 8 * NAT
 # For the one path that is shown. It stands for many, so its gaps cost less.
 PATH_SCORING = Scoring(blosum_weight=0, shift=0, gap_open=3 * NAT, gap_extend=6)
@@ -84,8 +84,13 @@ class PredictedProfile:
         return np.ascontiguousarray(self.scores[:, : GAP_COLUMNS[0]].T)
 
 
-def with_letters(predicted: NDArray[Any], query: NDArray[np.uint8], members: Proteins, traces: Traces) -> NDArray[Any]:
-    """A head's output, moved towards the letters that the members align with each position."""
+def with_letters(
+    predicted: NDArray[Any], query: NDArray[np.uint8], members: Proteins, traces: Traces, pseudocounts: int = 12
+) -> NDArray[Any]:
+    """A head's output, moved towards the letters that the members align with each position.
+
+    The prediction counts as much as `pseudocounts` of them.
+    """
     count, (member, position, residue) = len(AMINO_ACIDS), traces.paired_positions(0, members.starts)
     member, position = np.r_[member + 1, np.zeros(len(query), int)], np.r_[position, np.arange(len(query))]
     letter = np.r_[members.residues.letters[residue], query] - MASKED
@@ -101,7 +106,7 @@ def with_letters(predicted: NDArray[Any], query: NDArray[np.uint8], members: Pro
     news = np.convolve(kinds - 1.0, np.ones(_VARIETY_REACH) / _VARIETY_REACH)[_VARIETY_REACH // 2 :][: len(query)]
     news = np.minimum(news, seen.sum(axis=1) - 1)[:, None]
     odds = np.exp(predicted[:, :count] / NAT)
-    mixed = (_PSEUDOCOUNTS * odds + news * shares / USUAL_SHARES * (odds @ USUAL_SHARES)[:, None]) / (
-        _PSEUDOCOUNTS + news
+    mixed = (pseudocounts * odds + news * shares / USUAL_SHARES * (odds @ USUAL_SHARES)[:, None]) / (
+        pseudocounts + news
     )
     return np.column_stack([np.rint(NAT * np.log(mixed)).astype(np.int32), predicted[:, count:]])

@@ -30,6 +30,7 @@ from plmdb.storage.layer import is_current, open_layer
 from plmdb.storage.locks import locked
 from plmdb.storage.writer import check_writable
 
+_PSEUDOCOUNTS = 30  # more than in an iteration, where a hit keeps its better E-value
 _MOST_EMBEDDED = 16  # members of one family
 
 
@@ -75,7 +76,7 @@ class _FamilyJob(Job):
         if not (traces := _traces(query.letters, members, sequences)):
             raise self.alignments.layer.damaged("a member does not fit its family")
         if self.by_letters:
-            mixed = with_letters(arrays["profiles"], query.letters, target.letters(rows), traces)
+            mixed = with_letters(arrays["profiles"], query.letters, target.letters(rows), traces, _PSEUDOCOUNTS)
             return arrays | {"profiles": mixed.clip(-127, 127).astype(np.int8)}
         target = replace(target, embedding=Embedding.in_memory(embedded, self.plain.encoder))
         (_, codes), vectors, traits = with_codes(query, target, rows, traces, self.plain.encoder.space)
