@@ -63,6 +63,9 @@ def test_the_golden_representatives_and_profiles_serve(cli):
             "nedd8",
             "fragment",
         }
+    assert cli("easy-search", "profiled", "families", "-", "--format-output", "target,t:kind") == [
+        ["family", "modifier"]
+    ]
     assert snapshot(".") == before
     assert ["ubiquitin", "fragment"] in cli("createtsv", "representatives", "representatives", "clusters", "-")
 
