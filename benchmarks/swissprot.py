@@ -175,9 +175,10 @@ def search(work):
     yield {"embedded_residues": len(embedding_of(target).segments.residues)}
     queries = work.database(_queries(work, 500), work.model)
     yield from index_recall(queries, target, work.model)
-    timed = _timed(work, *PLMDB, "easy-search", queries, target, table, *ON_THREADS)
-    yield {"queries": 500, **timed, "rows": _rows(table)}
     yield {"warm_query": round(seconds(plmdb.Searcher(target).search, _one_query(work), repeats=REPEATS), 3)}
+    for options in ((), ("-e", 0.001, "--max-accept", 300)):  # the latter are like MMseqs2's defaults
+        timed = _timed(work, *PLMDB, "easy-search", queries, target, table, *options, *ON_THREADS)
+        yield {"queries": 500, "options": options, **timed, "rows": _rows(table)}
 
 
 if __name__ == "__main__":

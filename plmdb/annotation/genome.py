@@ -104,6 +104,21 @@ def table_rows(queries: Sequences, namer: Namer) -> Iterator[Sequence[object]]:
             yield gene + [""] * len(about_part)
 
 
+def _gene_product(queries: Sequences, namer: Namer, row: int) -> str:
+    return final_product(product_in(to_text(queries.header(row))), namer.parts[row])
+
+
+def page_summary(queries: Sequences, namer: Namer, row: int) -> dict[str, Any]:
+    parts = [[call.product, call.source.start + 1, call.source.end, call.level] for call, *_ in namer.parts[row]]
+    return {"product": _gene_product(queries, namer, row), "parts": parts}
+
+
+def fasta_records(queries: Sequences, namer: Namer) -> Iterator[str]:
+    for row in range(len(queries)):
+        words = to_text(queries.id(row)), _gene_product(queries, namer, row), locus_in(to_text(queries.header(row)))
+        yield f">{' '.join(map(str, filter(None, words)))}\n{queries[row].decode()}\n"
+
+
 def forget_annotation(feature: Any) -> None:
     """Leave a feature as it was before `annotate_feature`, unless someone has given it another product since."""
     ours = {key: feature.qualifiers.pop(key) for key in list(feature.qualifiers) if key.startswith(_OURS)}

@@ -48,7 +48,7 @@ def families(database: Holdings, options: SearchOptions, folder: WorkFolder, wor
         with (fasta := Path(scratch, "representatives.fasta")).open("wb") as file:
             file.writelines(b">%d\n%s\n" % (row, sequences[row]) for row in rows.tolist())
         searched = folder.open([str(fasta)])
-    if database.current and not (database.is_scratch or options.embedding.model):
+    if database.current and not (database.is_scratch or options.embedding.model or options.align.scoring == "profile"):
         encoder = stored_embedding(database, options.embedding).encoder
         embedding = replace(options.embedding, model=encoder.model.source, representation=encoder.representation)
         options = replace(options, embedding=embedding)

@@ -4,20 +4,19 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-from plmdb.annotation.genome import Namer, annotate_feature, final_product, forget_annotation, table_rows
+from plmdb.annotation.genome import Namer, annotate_feature, fasta_records, forget_annotation, page_summary, table_rows
 from plmdb.commands._work_folder import work_folder
-from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError, UsageError, require_genomes
 from plmdb.keywords import AnnotateKeywords, spelled_out
 from plmdb.options import GeneOptions, SearchOptions, StrPath, path_list
 from plmdb.readers.fasta import warn_of
 from plmdb.readers.genomes.formats import genome_files
-from plmdb.readers.headers import locus_in, product_in
 from plmdb.readers.kinds import Kind
-from plmdb.readers.text import to_bytes, to_text
+from plmdb.readers.text import to_bytes
 from plmdb.searching.preparing import plan_search, prepare_search
 from plmdb.writers.columns import Rows
 from plmdb.writers.files import refuse_overwrite, write_bytes
@@ -58,11 +57,6 @@ def _read_genome(paths: Sequence[str], options: GeneOptions) -> tuple[list[Any],
     return records, genes
 
 
-def _fasta_record(sequences: Sequences, row: int, product: str) -> str:
-    words = to_text(sequences.id(row)), product, locus_in(to_text(sequences.header(row)))
-    return f">{' '.join(map(str, filter(None, words)))}\n{sequences[row].decode()}\n"
-
-
 def _genome_texts(records: Sequence[Any]) -> dict[str, Iterable[str]]:
     from plmdb.writers.genomes import genbank_text, gff_lines
 
@@ -81,7 +75,9 @@ def easy_annotate(
 
     Proteins are named too, but give no .gff and .gbk.
     """
-    paths, options = path_list(genome), SearchOptions.of({**keywords, "evalue": keywords.get("evalue") or _EVALUE})
+    if keywords.get("evalue") is None:
+        keywords["evalue"] = _EVALUE
+    paths, options = path_list(genome), SearchOptions.of(keywords)
     is_genome = bool(genome_files(paths))
     if is_genome and len(genome_files(paths)) < len(set(paths)):
         raise UsageError("give either a genome's files or proteins, not both")
@@ -104,26 +100,14 @@ def easy_annotate(
             queries, range(len(queries)), workers, {"tm_score"} if plan.scoring == "plmalign" else set()
         )
 
-        def product(row: int) -> str:
-            return final_product(product_in(to_text(sequences.header(row))), namer.parts[row])
-
-        def about(row: int) -> dict[str, Any]:
-            parts = [
-                [call.product, call.source.start + 1, call.source.end, call.level] for call, *_ in namer.parts[row]
-            ]
-            return {"product": product(row), "parts": parts}
-
-        files["html"].writelines(
-            html_report(
-                namer.naming(Rows(sequences, target_db.sequences, batch, mmseqs=False) for batch in hits), about
-            )
-        )
+        batches = (Rows(sequences, target_db.sequences, batch, mmseqs=False) for batch in hits)
+        files["html"].writelines(html_report(namer.naming(batches), partial(page_summary, sequences, namer)))
         for gene in genes:
             row = sequences.row(to_bytes(gene.name))
             annotate_feature(gene.feature, gene.product, gene.protein, [] if row is None else namer.parts[row])
         texts: dict[str, Iterable[str]] = {
             "tsv": ("\t".join(map(str, row)) + "\n" for row in table_rows(sequences, namer)),
-            "faa": (_fasta_record(sequences, row, product(row)) for row in range(len(sequences))),
+            "faa": fasta_records(sequences, namer),
         }
         for end, lines in (texts | _genome_texts(records) if is_genome else texts).items():
             files[end].writelines(map(to_bytes, lines))

@@ -34,7 +34,7 @@ def locus_in(header: str) -> Locus | None:
 
 
 def product_in(header: str) -> str:
-    description = "".join(header.split(None, 1)[1:])
+    description = " ".join(header.split()[1:])
     if description.count("~~~") >= 2:  # Prokka's: EC number, gene, product
         return description.split("~~~")[2].strip()
     if found := _LOCUS.search(description):

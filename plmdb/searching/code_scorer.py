@@ -39,9 +39,11 @@ _NONE = np.zeros(0, np.int64)
 
 @dataclass(frozen=True)
 class CodeVerdict:
+    """It begins with the fields of a `Judgement`."""
+
     log_evalues: LogEvalues
     edges: NDArray[np.float64]
-    by_letters: NDArray[np.bool_]  # these four are a `Judgement`
+    by_letters: NDArray[np.bool_]
     is_anchored: NDArray[np.bool_]
     comparison: Comparison
     proteins: Callable[[NDArray[Any]], Proteins]  # at some places, with their codes
@@ -183,14 +185,13 @@ class CodeScorer:
         assert target.segments
         rows, is_sure, shares_clan, _ = pairs
         loans, counts = target.segments.loans(rows, target.lengths(rows))
-        owners, (segments, lenders) = (
-            np.arange(len(rows)).repeat(counts),
-            np.unique(loans[:, SEGMENT], return_inverse=True),
-        )
-        flags = (np.bincount(lenders, flag[owners]) > 0 for flag in (is_sure, shares_clan))
-        look = self._look(
-            query, target.embedded, comparison, _Pairs(segments, next(flags), next(flags)), _PATH_SLACK + _MEMBER_SLACK
-        )
+        owners = np.arange(len(rows)).repeat(counts)
+        segments, lenders = np.unique(loans[:, SEGMENT], return_inverse=True)
+        any_is_sure, any_shares_clan = (np.bincount(lenders, flag[owners]) > 0 for flag in (is_sure, shares_clan))
+        of_segments = _Pairs(segments, any_is_sure, any_shares_clan)
+        look = self._look(query, target.embedded, comparison, of_segments, _PATH_SLACK + _MEMBER_SLACK)
+
+        # Each member follows the most promising of its segments.
         look, ranks = look.where(np.argsort(look.log_chances, kind="stable")), np.full(len(segments), len(segments))
         ranks[look.places] = np.arange(len(look.places))
         best = np.minimum.reduceat(ranks[lenders], counts.cumsum() - counts)
@@ -201,6 +202,7 @@ class CodeScorer:
             used.searchsorted(best[places])
         )
         look = look.where(best[places])
+
         paths, shares = target.segments.projected(paths, segments[look.places], rows, target.lengths(rows))
         scores, differs = (look.scores * shares).astype(np.int64), shares < _LEAST_SHARE
         scores[differs] = comparison.code_scores(target.codes(rows[differs]))
@@ -229,6 +231,8 @@ class CodeScorer:
         is_sure = shares_clan | (by_letters[0] < self._first_log_cutoff + 2 * _PATH_SLACK)
 
         undecided, traced, paths = np.flatnonzero(by_letters[0] >= CLOSE), [_NONE], [NO_PATHS]
+        # Clusters stay together, and in an order that the candidates' own does not change.
+        undecided = undecided[np.lexsort((rows[undecided], target.clusters(rows[undecided])))]
         for run in chunks(range(len(undecided)), _PAIRS_AT_ONCE):
             places = undecided[run.start : run.stop]
             pairs = _Pairs(rows[places], is_sure[places], shares_clan[places], None if known is None else known[places])
@@ -244,14 +248,15 @@ class CodeScorer:
                 by_letters[:, late] = letter_chances(comparison, plain.take(late), self._size)
                 traced.append(promising)
                 paths.append(look_paths)
+        order = np.concatenate(traced).argsort()
         return CodeVerdict(
             *judge(by_model, by_letters, np.minimum(plain.lengths, comparison.length), self._size),
             comparison,
             lambda places: target.codes(rows[places]),
             is_copy,
             target.borrow(rows),
-            np.concatenate(traced),
-            Paths.join(paths),
+            np.concatenate(traced)[order],
+            Paths.join(paths).take(order),
         )
 
     def verdict_on_rest(
