@@ -4,6 +4,7 @@ import gzip
 from collections import Counter
 from pathlib import Path
 
+import pyrodigal
 import pyrodigal_gv
 import pytest
 from Bio import SeqIO
@@ -69,6 +70,18 @@ def test_bare_dna_gives_pyrodigals_genes_however_it_is_saved(data):
     )
     assert proteins_of("in.fna") == expected
     assert proteins_of("in.fna", translation_table=4) != expected
+
+
+@pytest.mark.parametrize("caller", ["single", "meta", None])
+def test_the_other_gene_callers_are_pyrodigals_and_a_chromosome_is_trained_on(data, caller):
+    with gzip.open(data / "genomes/ecoli_K12_genomic.fna.gz", "rt") as file:
+        bases = str(SeqIO.read(file, "fasta").seq[: 100_000 if caller else 500_000])
+    Path("in.fna").write_text(f">c\n{bases}\n")
+    finder = pyrodigal.GeneFinder(meta=caller == "meta")
+    if caller != "meta":
+        finder.train(bases)
+    expected = [gene.translate(include_stop=False).encode() for gene in finder.find_genes(bases)]
+    assert list(proteins_of("in.fna", gene_caller=caller).values()) == expected
 
 
 @given(st.text("KLWE", min_size=2, max_size=20), st.data(), st.booleans())
