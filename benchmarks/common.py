@@ -5,12 +5,18 @@ import json
 import logging
 import os
 import subprocess
+import sys
+import urllib.error
+import urllib.request
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
+
+from Bio.SeqUtils import seq3
 
 import plmdb
 from plmdb.embedding.plan import Holdings, stored_embedding
-from plmdb.options import DEFAULT_MODEL, EmbeddingOptions
+from plmdb.options import DEFAULT_MODEL, PRESETS, EmbeddingOptions
 from plmdb.parallel import Workers
 from plmdb.readers.fasta import read_fasta
 
@@ -43,6 +49,40 @@ def mmseqs(*words):
     subprocess.run(["mmseqs", *map(str, words), "-v", "1"], check=True)
 
 
+@contextmanager
+def serving(*words):
+    """The address and the process of `plmdb serve` on a free port."""
+    command = [sys.executable, "-m", "plmdb", "serve", *map(str, words), "--port", "0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield next(line.split()[-1] for line in server.stderr if line.startswith("Serving on")), server
+        finally:
+            server.terminate()
+            sys.stderr.write(server.stderr.read())
+
+
+def ask(address, fields=None, method=None, **headers):
+    """The status and the body."""
+    body = fields if fields is None or isinstance(fields, bytes) else json.dumps(fields).encode()
+    request = urllib.request.Request(address, body, {"Content-Type": "application/json"} | headers, method=method)
+    try:
+        answer = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request)
+    except urllib.error.HTTPError as refusal:
+        answer = refusal
+    with answer:
+        return answer.status, answer.read()
+
+
+def write_pdb(path, sequence, points):
+    """Of C-alphas alone."""
+    names = (seq3(letter).upper().replace("XAA", "UNK") for letter in sequence)
+    lines = (
+        f"ATOM  {i:5d}  CA  {name} A{i:4d}    {x:8.3f}{y:8.3f}{z:8.3f}  1.00  0.00           C\n"
+        for i, (name, (x, y, z)) in enumerate(zip(names, points, strict=True), 1)
+    )
+    Path(path).write_text("".join(lines) + "TER\nEND\n")
+
+
 def chromium(binary, driver):
     from selenium import webdriver
 
@@ -55,8 +95,9 @@ def chromium(binary, driver):
 
 
 class Work:
-    def __init__(self, folder, model, preset=None):
-        self.folder, self.model, self.preset = Path(folder), model, preset
+    def __init__(self, folder, model=None, preset=None, query_model=None):
+        self.folder, self.preset, self.query_model = Path(folder), preset, query_model
+        self.model = model or PRESETS.get(preset, {}).get("model", DEFAULT_MODEL)
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def fasta(self, name, proteins):
@@ -70,9 +111,8 @@ class Work:
 
     def search(self, name, query, target, **options):
         table = self.folder / f"{name}-{self.preset or self.model}.m8"
-        plmdb.easy_search(
-            query, target, table, self.folder / "tmp", **{"model": self.model, "preset": self.preset} | options
-        )
+        chosen = {"model": self.model, "preset": self.preset, "query_model": self.query_model}
+        plmdb.easy_search(query, target, table, self.folder / "tmp", **chosen | options)
         return table
 
 
@@ -82,10 +122,10 @@ def run(description, benchmarks):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("work", help="a folder for databases and tables")
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(by_name)} [all]")
-    parser.add_argument("--model", default=DEFAULT_MODEL)
-    parser.add_argument("--preset")
+    for option in ("--model", "--preset", "--query-model"):
+        parser.add_argument(option)
     given = parser.parse_args()
     logging.basicConfig(level=logging.WARNING)
     for name in given.names or by_name:
-        for row in by_name[name](Work(given.work, given.model, given.preset)):
+        for row in by_name[name](Work(given.work, given.model, given.preset, given.query_model)):
             print(json.dumps({"benchmark": name} | row, default=float), flush=True)

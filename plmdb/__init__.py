@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from plmdb.api.database import Database
     from plmdb.api.searcher import HitTable, Searcher
     from plmdb.commands.addattributes import addattributes
+    from plmdb.commands.addcoordinates import addcoordinates
     from plmdb.commands.align import align
     from plmdb.commands.calibrate import calibrate
     from plmdb.commands.checkdb import checkdb
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from plmdb.commands.createtsv import createtsv
     from plmdb.commands.databases import databases
     from plmdb.commands.dbinfo import dbinfo
+    from plmdb.commands.distil import distil
     from plmdb.commands.easy_annotate import easy_annotate
     from plmdb.commands.easy_cluster import easy_cluster
     from plmdb.commands.easy_linclust import easy_linclust
@@ -39,6 +41,7 @@ if TYPE_CHECKING:
     from plmdb.commands.prefilter import prefilter
     from plmdb.commands.rmdb import rmdb
     from plmdb.commands.search import search
+    from plmdb.commands.serve import serve
     from plmdb.commands.swapresults import swapresults
     from plmdb.commands.touchdb import touchdb
     from plmdb.commands.trainpredictor import trainpredictor
@@ -53,6 +56,7 @@ __all__ = [
     "Searcher",
     "UsageError",
     "addattributes",
+    "addcoordinates",
     "align",
     "calibrate",
     "checkdb",
@@ -67,6 +71,7 @@ __all__ = [
     "createtsv",
     "databases",
     "dbinfo",
+    "distil",
     "easy_annotate",
     "easy_cluster",
     "easy_linclust",
@@ -82,6 +87,7 @@ __all__ = [
     "prefilter",
     "rmdb",
     "search",
+    "serve",
     "swapresults",
     "touchdb",
     "trainpredictor",

@@ -48,6 +48,7 @@ class LayerKeywords(TypedDict, total=False):
 
 
 class EmbeddingKeywords(LayerKeywords, ResourceKeywords, total=False):
+    query_model: str | None
     precision: Precision
     db_load_mode: LoadMode
     gpu: bool | None
@@ -137,6 +138,7 @@ class EasyLinclustKeywords(LinclustKeywords, GeneKeywords, total=False):
 
 
 class FamilyKeywords(LinclustKeywords, LayerKeywords, total=False):
+    query_model: str | None
     precision: Precision
     gpu: bool | None
     max_seqs: int | None

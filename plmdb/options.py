@@ -18,6 +18,9 @@ from plmdb.parallel import Workers
 
 DEFAULT_MODEL = "esm2-150m"
 TRAINING_STEPS = 700
+STUDENT_START, DISTILLED_RESIDUES, DISTILLING_RATE = "esm2-35m", 4_500_000, 1e-4
+SERVER_HOST, SERVER_PORT = "127.0.0.1", 8000
+SERVED_PRESETS = ("default", "sensitive", "medium", "light", "fast")
 FULL_SENSITIVITY = 7.5
 USUAL_NEIGHBOURS = 300
 NEAR_IDENTITY, NEAR_COVERAGE = 0.3, 0.8  # of a member, with its representative
@@ -43,6 +46,7 @@ _OF_EACH_SIDE = (
     "geneend",
     "locus",
 )
+STRUCTURE_COLUMNS = ("alntmscore", "qtmscore", "ttmscore", "rmsd", "lddt")
 COLUMNS = (
     *DEFAULT_COLUMNS.split(","),
     *(
@@ -59,6 +63,7 @@ COLUMNS = (
         "taxname",
         "empty",
     ),
+    *STRUCTURE_COLUMNS,
     *("gaps", "positive", "ppositive", "qcovhsp", "description"),
     *(side + what for what in _OF_EACH_SIDE for side in "qt"),
 )
@@ -86,7 +91,7 @@ Representation = Literal["calibrated", "mean"]
 Precision = Literal["fast", "float32"]
 CandidateSource = Literal["both", "vectors", "clan", "family", "all", "profile"]
 Similarity = Literal["cosine", "euclidean", "plmsearch", "tmscore"]
-ScoringName = Literal["codes", "profile", "blosum62", "plmalign"]
+ScoringName = Literal["codes", "profile", "blosum62", "plmalign", "tmalign"]
 Mode = Literal["local", "global"]
 CoverageMode = Literal[0, 1, 2, 3, 4, 5]
 Combination = Literal["merge", "append"]
@@ -96,6 +101,9 @@ LoadMode = Literal[0, 1, 2, 3]
 
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"candidates": "profile", "scoring": "profile"},
+    "light": {"model": "student-6m"},
+    "medium": {"model": "student-28m"},
+    "sensitive": {"model": "esm2-650m", "num_iterations": 3},
     "plmsearch": {
         "model": "esm1b",
         "representation": "mean",
@@ -159,6 +167,7 @@ class EmbeddingOptions(OptionGroup):
     representation: Representation | None = None
     precision: Precision = "fast"
     representatives: bool | None = None
+    query_model: str | None = None
 
 
 @dataclass(frozen=True)
@@ -199,7 +208,7 @@ class AlignOptions(OptionGroup):
         super().__post_init__()
         if self.scoring == "profile" and self.align_model:  # which is there to give codes
             object.__setattr__(self, "scoring", "codes")
-        if self.alt_ali and (self.mode == "global" or self.scoring == "plmalign"):
+        if self.alt_ali and (self.mode == "global" or self.scoring in ("plmalign", "tmalign")):
             raise UsageError("--alt-ali needs local alignment with --scoring codes, profile or blosum62")
 
 

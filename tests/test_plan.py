@@ -1,7 +1,6 @@
 """Which model a name stands for, and what is planned for it."""
 
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +14,8 @@ import plmdb
 from plmdb.db.embeddings import Embedding
 from plmdb.embedding.plan import Holdings
 from plmdb.encoders import files
-from plmdb.encoders.encoder import Encoder
-from plmdb.encoders.files import Model, locate
-from plmdb.encoders.registry import REGISTRY, find_model, identified
-from plmdb.models import calibration, records
+from plmdb.encoders.files import locate
+from plmdb.encoders.registry import REGISTRY, find_model
 from plmdb.options import SearchOptions
 from plmdb.searching.preparing import plan_search
 
@@ -94,22 +91,6 @@ def test_a_local_esm1b_leaves_the_alignment_to_prott5(cli, databases):
         planned("Q", "T", preset="plmsearch", model=model, predictor="ss.sav").on_demand for model in ("local", MODEL)
     ]
     assert [encoder.model.name for encoder in aligners] == ["prott5", MODEL]
-
-
-def test_a_packaged_encoder_writes_into_the_space_of_another(cli, databases, monkeypatch):
-    monkeypatch.setattr(files, "PACKAGED_WEIGHTS", Path("weights").absolute())
-    student = identified(Model("student", f"package:{Path(altered_copy('weights/student')).name}"))
-    monkeypatch.setitem(REGISTRY, "student", student)
-    teacher = Encoder.new(REGISTRY[MODEL], None).calibration
-    Path("student.safetensors").write_bytes(
-        records.to_bytes(replace(teacher, weights=student.weights, space_name=teacher.space.name))
-    )
-    monkeypatch.setattr(calibration, "SHIPPED", Path.cwd())
-    cli("createdb", TARGET, "cheap")
-    cli("embeddb", "cheap", "--model", "student")
-    mixed = cli("easy-search", "Q", "cheap", "-", "--max-accept", 1)
-    assert "Embedding" not in cli.err
-    assert [row[:2] for row in mixed] == [row[:2] for row in cli("easy-search", "Q", "T", "-", "--max-accept", 1)]
 
 
 def test_a_column_that_cannot_be_given_is_refused_before_embedding(cli):

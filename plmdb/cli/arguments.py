@@ -7,11 +7,17 @@ from plmdb.options import (
     COLUMNS,
     DEFAULT_MODEL,
     DEFAULTS,
+    DISTILLED_RESIDUES,
+    DISTILLING_RATE,
     FAMILY_COVERAGE,
     FORMAT_MODES,
     NEAR_COVERAGE,
     NEAR_IDENTITY,
     PRESETS,
+    SERVED_PRESETS,
+    SERVER_HOST,
+    SERVER_PORT,
+    STUDENT_START,
     TRAINING_STEPS,
     USUAL_NEIGHBOURS,
     choices,
@@ -53,8 +59,14 @@ def _switch(text: str) -> bool:
 MODEL = argument(
     "--model",
     metavar="NAME",
-    help="esm2-8m, esm2-35m, esm2-150m, esm2-650m, esm1b, prott5, a Hugging Face id, a folder or a fair-esm .pt "
-    f"file [the target's, or else {DEFAULT_MODEL}]",
+    help="student-6m, student-28m, esm2-8m, esm2-35m, esm2-150m, esm2-650m, esm1b, prott5, a Hugging Face id, "
+    f"a folder or a fair-esm .pt file [the target's, or else {DEFAULT_MODEL}]",
+)
+QUERY_MODEL = argument(
+    "--query-model",
+    metavar="NAME",
+    help="embed the queries with another model of the target's code space, such as student-6m "
+    "[the target's; for a student, its teacher]",
 )
 REPRESENTATION = argument(
     "--representation",
@@ -69,11 +81,13 @@ GPU = argument(
 PRESET = argument(
     "--preset",
     choices=list(PRESETS),
-    help="a set of the options below: fast embeds only the queries, and the others are the papers' methods",
+    help="a set of the options below: fast embeds only the queries; light and medium embed the targets with a small "
+    "model; sensitive uses the largest, and iterates; plmsearch and knn are the papers' methods",
 )
 EMBEDDING = [
     PRESET,
     MODEL,
+    QUERY_MODEL,
     REPRESENTATION,
     argument("--precision", help="fast is int8 on a CPU and float16 on a GPU; float32 needs torch"),
     argument(
@@ -86,7 +100,7 @@ EMBEDDING = [
     GPU,
 ]
 EMBEDDB = [
-    argument("--like", metavar="DB", help="use the model and the calibration of this database"),
+    argument("--like", metavar="DB", help="embed as the queries of this database must be"),
     argument("--calibration", metavar="FILE", help="use this file from plmdb calibrate"),
     argument(
         "--clusters",
@@ -146,7 +160,8 @@ PREDICT = [*SIMILARITY, argument("--min-similarity", type=float, metavar="X", he
 ALIGN = [
     argument(
         "--scoring",
-        help="profile needs no embedding of the target [codes with a calibrated embedding, or else blosum62]",
+        help="profile needs no embedding of the target; tmalign realigns the hits by their structures "
+        "[codes with a calibrated embedding, or else blosum62]",
     ),
     argument(
         "--align-model",
@@ -204,10 +219,12 @@ TABLE = [
         "--dialect", choices=["blast", "mmseqs"], help="mmseqs gives identity as a fraction, and shortened ids [blast]"
     ),
 ]
+_SAMPLE = argument("--sample", type=float, metavar="SHARE", help="use this share of the labelled proteins [1]")
 CALIBRATE = [
     MODEL,
+    argument("--query-model", metavar="NAME", help="for --statistics [--model; for a student, its teacher]"),
     argument("--layers", type=_numbers, metavar="A,B,C", help="the layers used [at 3/6, 4/6 and 5/6 of the depth]"),
-    argument("--sample", type=float, metavar="SHARE", help="train on this share of the proteins [1]"),
+    _SAMPLE,
     argument(
         "--steps",
         type=_positive,
@@ -218,7 +235,26 @@ CALIBRATE = [
         "--statistics", action="store_true", help="fit only the statistics of a model that has a shipped calibration"
     ),
     argument("--profile-head", action="store_true", help="fit the head and the statistics of --preset fast instead"),
+    argument(
+        "--ss-predictor", action="store_true", help="fit only an SS-predictor, on whole chains too, for --predictor"
+    ),
     argument("--cache", metavar="DIR", help="keep the hidden states here, for the next fit"),
+    GPU,
+]
+DISTIL = [
+    argument("--proteins", required=True, metavar="FASTA", help="unlabelled proteins, best without near copies"),
+    argument("--model", metavar="NAME", help=f"the ESM-2 model or student to start from [{STUDENT_START}]"),
+    argument("--teacher", metavar="NAME", help=f"a model with a calibration [{DEFAULT_MODEL}]"),
+    argument(
+        "--layers", type=_numbers, metavar="A,B,C", help="the layers used; later ones are cut [its calibration's]"
+    ),
+    argument("--residues", type=_positive, metavar="N", help=f"how many it is trained on [{DISTILLED_RESIDUES}]"),
+    argument("--rate", type=float, metavar="X", help=f"the highest learning rate [{DISTILLING_RATE}]"),
+    _SAMPLE,
+    argument("--seed", type=int, metavar="N", help="for the proteins' order and their pieces [0]"),
+    argument(
+        "--cache", metavar="DIR", help="keep the teacher's output here, for other students [OUT.work, until done]"
+    ),
     GPU,
 ]
 
@@ -239,6 +275,7 @@ FAMILIES = [
 _FOR_FAMILIES = (
     "--preset",
     "--model",
+    "--query-model",
     "--representation",
     "--precision",
     "--gpu",
@@ -288,6 +325,22 @@ FILTERS = [
 DOWNLOAD = [
     argument("--prott5-vectors", action="store_true", help="also import UniProt's ProtT5 vectors for Swiss-Prot"),
     argument("--mirror", metavar="URL", help="fetch the same file names from this folder instead"),
+]
+SERVER = [
+    argument(
+        "--host", metavar="ADDRESS", help=f"where it listens; 0.0.0.0 lets in anyone who can reach it [{SERVER_HOST}]"
+    ),
+    argument("--port", type=int, metavar="N", help=f"0 takes a free one [{SERVER_PORT}]"),
+    argument("--allow-host", action="append", metavar="NAME", help="a further name that users know this machine by"),
+    argument(
+        "--presets",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help=f"some of {', '.join(SERVED_PRESETS)} [all that a target is embedded for]",
+    ),
+    MODEL,
+    QUERY_MODEL,
+    GPU,
 ]
 THREADS = argument("--threads", type=_positive, metavar="N", help="[the cores that the process may use]")
 MEMORY = argument(

@@ -8,6 +8,7 @@ from typing import Any
 
 from plmdb.errors import UsageError
 from plmdb.readers.kinds import kind_of
+from plmdb.readers.structures import structure_files
 
 _FASTA_NAME = re.compile(r"\.(fa|faa|fas|fasta|pep)(\.\w+)?$", re.IGNORECASE)
 
@@ -16,6 +17,8 @@ def _is_a_target(path: str, format_mode: str | None) -> bool:
     """Rather than an output. A misspelt one shows by its name, and is then reported as missing."""
     if Path(path).is_fifo():  # the shell's <(...) can only be read
         return not os.lstat(path).st_mode & stat.S_IWUSR
+    if os.path.isdir(path):
+        return bool(structure_files(path))
     if not os.path.exists(path):
         return bool(_FASTA_NAME.search(path)) and format_mode != "fasta"
     kind = kind_of(path)
@@ -23,7 +26,7 @@ def _is_a_target(path: str, format_mode: str | None) -> bool:
         raise UsageError(
             f"{path} could be the target or an earlier output; end the command with a TMP folder that exists"
         )
-    return kind in ("FASTA sequences", "other sequences", "an MMseqs2 sequence database")
+    return kind in ("FASTA sequences", "other sequences", "a structure", "an MMseqs2 sequence database")
 
 
 def _ends_with_tmp(before_last: str, last: str, format_mode: str | None) -> bool:

@@ -33,8 +33,8 @@ _SEARCH = {
 }
 
 _EASY = [
-    _path("query", "QUERY", "FASTA files, or one database; - is standard input", nargs="+"),
-    _path("target", "TARGET", "a FASTA file, a genome, a folder of alignments or a database"),
+    _path("query", "QUERY", "FASTA files, structures, or one database; - is standard input", nargs="+"),
+    _path("target", "TARGET", "a FASTA file, a genome, a folder of structures or alignments, or a database"),
     _TABLE,
     _path("tmp", "TMP", "keep embeddings here, so that no protein is embedded twice", nargs="?"),
 ]
@@ -45,6 +45,7 @@ _EASY_CLUSTERING = [
     _path("prefix", "PREFIX", "write PREFIX_cluster.tsv, PREFIX_rep_seq.fasta and PREFIX_all_seqs.fasta"),
     _EASY[-1],
 ]
+_TRAINING_DATA = _path("data", "DATA", "the folder of training data; see docs/calibration.md")
 _NEW_DATABASE = _path("output", "OUT", "the database to write")
 _ANY_DATABASE = _path("database", "DB", "a database or a result")
 
@@ -74,14 +75,23 @@ COMMANDS = [
         {"genomes": [*arguments.GENES, arguments.ATTRIBUTES]} | _SEARCH,
     ),
     Command(
+        "serve",
+        "Keep databases loaded, behind a search page and a JSON interface",
+        "sprotDB pdbDB --port 8000",
+        [_path("targets", "TARGET", "databases; each is known by its folder's name", nargs="+")],
+        {"server": arguments.SERVER},
+        (arguments.THREADS,),
+    ),
+    Command(
         "createdb",
-        "Make a sequence database from FASTA files, genomes or an MMseqs2 database",
+        "Make a sequence database from FASTA files, genomes, structures or an MMseqs2 database",
         "uniprot_sprot.fasta.gz targetDB",
         [
             _path(
                 "inputs",
                 "FASTA",
-                "plain, gz, bz2, xz or zst; - is standard input; GenBank, EMBL, GFF3; or an MMseqs2 database",
+                "plain, gz, bz2, xz or zst; - is standard input; GenBank, EMBL, GFF3; PDB, mmCIF or a folder of them; "
+                "or an MMseqs2 database",
                 nargs="+",
             ),
             _path("database", "DB", "the database to write"),
@@ -95,7 +105,7 @@ COMMANDS = [
     Command(
         "embeddb",
         "Embed a database's proteins with a language model, or import their embeddings",
-        "targetDB --model esm2-35m",
+        "targetDB --preset light",
         [_DATABASE],
         {"embedding": arguments.EMBEDDING, "import and export": arguments.EMBEDDB, "cluster": arguments.CLUSTER},
     ),
@@ -164,11 +174,16 @@ COMMANDS = [
         "calibrate",
         "Fit a model's codes, vectors, E-values and SS-predictor",
         "data mine.safetensors --model my-esm2-folder",
-        [
-            _path("data", "DATA", "the folder of training data; see docs/calibration.md"),
-            _path("output", "OUT", "the file to write, for embeddb --calibration"),
-        ],
+        [_TRAINING_DATA, _path("output", "OUT", "the file to write, for embeddb --calibration")],
         {"training": arguments.CALIBRATE},
+        (arguments.THREADS,),
+    ),
+    Command(
+        "distil",
+        "Train a small model to write into the code space of a large one",
+        "data my-student --proteins representatives.fasta",
+        [_TRAINING_DATA, _path("output", "OUT", "the folder to write, for --model")],
+        {"training": arguments.DISTIL},
         (arguments.THREADS,),
     ),
     Command(
@@ -228,6 +243,12 @@ COMMANDS = [
         "Attach a table of functions, categories or taxa to a database",
         "targetDB annotations.csv",
         [_DATABASE, _path("table", "TABLE", "a line of column names, and then an id and its attributes on each")],
+    ),
+    _tool(
+        "addcoordinates",
+        "Attach structures to a database's proteins, by their ids",
+        "targetDB alphafold_models",
+        [_DATABASE, _path("structures", "STRUCTURES", "PDB or mmCIF files, or folders of them", nargs="+")],
     ),
     _tool(
         "convert2mmseqs",

@@ -7,7 +7,11 @@ import string
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from plmdb.batching import batched
 from plmdb.db.sequences import SequenceWriter
 from plmdb.errors import require_genomes
 from plmdb.options import GeneOptions
@@ -16,12 +20,23 @@ from plmdb.readers.alignments import alignment_files, is_stockholm, read_alignme
 from plmdb.readers.fasta import clean_sequence, read_fasta
 from plmdb.readers.genomes.formats import GenomeFormat
 from plmdb.readers.identifiers import short_id, some_of
+from plmdb.readers.structures import read_structures, structure_files
 from plmdb.readers.text import to_bytes
+from plmdb.storage.scratch import Spool
 
 log = logging.getLogger(__name__)
 
 # MMseqs2 counts gaps and stops as residues. As X they keep its positions and lengths right.
 _LETTERS_OR_X = bytes(code if chr(code) in string.ascii_letters else ord("X") for code in range(256))
+_CHAIN_RESIDUES_AT_ONCE = 2**20
+
+
+class Extras(NamedTuple):
+    """What the inputs hold besides sequences, by the proteins' ids."""
+
+    members: dict[bytes, str]  # the other rows of an alignment
+    chains: dict[bytes, slice]  # of `points`
+    points: Spool
 
 
 def _import_mmseqs(path: str, writer: SequenceWriter, notes: Counter[str]) -> None:
@@ -85,6 +100,16 @@ def _add_families(source: str, writer: SequenceWriter, notes: Counter[str], memb
         members[name] = b" ".join(family.members).decode()
 
 
+def _add_structures(source: str, writer: SequenceWriter, notes: Counter[str], extras: Extras) -> None:
+    for chains in batched(read_structures(source, notes), lambda chain: len(chain.sequence), _CHAIN_RESIDUES_AT_ONCE):
+        ids = [to_bytes(chain.id) for chain in chains]
+        headers = [to_bytes(f"{chain.id} {chain.title}".strip()) for chain in chains]
+        writer.add(source, ids, headers, [chain.sequence for chain in chains])
+        for name, chain in zip(ids, chains, strict=True):
+            extras.chains.setdefault(name, slice(extras.points.rows, extras.points.rows + len(chain.sequence)))
+            extras.points.append(chain.coordinates)
+
+
 def add_inputs(
     names: Sequence[str],
     genomes: Mapping[str, GenomeFormat],
@@ -92,16 +117,17 @@ def add_inputs(
     msa: bool,
     writer: SequenceWriter,
     notes: Counter[str],
-) -> dict[bytes, str]:
-    """Gives the other members of the entries that are alignments."""
-    members: dict[bytes, str] = {}
+) -> Extras:
+    extras = Extras({}, {}, Spool(np.float32, None, (3,)))
     for is_genome, run in itertools.groupby(names, genomes.__contains__):
         if is_genome:  # together, as a GFF3 file needs its FASTA file
             _add_genomes({name: genomes[name] for name in run}, options, writer, notes)
             continue
         for name in run:
-            if msa or alignment_files(name) or is_stockholm(name):
-                _add_families(name, writer, notes, members)
+            if not msa and structure_files(name):
+                _add_structures(name, writer, notes, extras)
+            elif msa or alignment_files(name) or is_stockholm(name):
+                _add_families(name, writer, notes, extras.members)
             else:
                 _add_file(name, writer, notes)
-    return members
+    return extras

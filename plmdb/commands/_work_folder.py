@@ -19,11 +19,17 @@ from plmdb.errors import PlmdbError, UsageError
 from plmdb.options import GeneOptions, StrPath
 from plmdb.readers.alignments import alignment_files
 from plmdb.readers.mmseqs import MmseqsDatabase, is_mmseqs
+from plmdb.readers.structures import structure_files
 from plmdb.storage.digests import file_digest, fingerprint
 from plmdb.storage.locks import locked
 
 _PREFIX = "plmdb-"
 _IN_USE = "in-use"  # a lock that the searches of a database share
+
+
+def _files_in(source: str) -> list[str]:
+    """Of a folder of structures or of alignments."""
+    return (structure_files(source) or alignment_files(source)) if os.path.isdir(source) else []
 
 
 class WorkFolder:
@@ -38,7 +44,7 @@ class WorkFolder:
 
     def _converted(self, sources: Sequence[str], attributes: StrPath | None, msa: bool) -> Holdings:
         names = fingerprint([Path(source).name for source in sources])
-        files = [path for source in sources for path in alignment_files(source) or [source]]
+        files = [path for source in sources for path in _files_in(source) or [source]]
         content = fingerprint(
             [MmseqsDatabase(path).digest() if is_mmseqs(path) else file_digest(path) for path in files]
             + [f"{name}={value}" for name, value in vars(self._genes).items() if value]
@@ -62,7 +68,7 @@ class WorkFolder:
 
     def open(self, sources: Sequence[str], attributes: StrPath | None = None, *, msa: bool = False) -> Holdings:
         """A database, or files as one."""
-        if folder := next((path for path in sources if os.path.isdir(path) and not alignment_files(path)), None):
+        if folder := next((path for path in sources if os.path.isdir(path) and not _files_in(path)), None):
             if len(sources) > 1:
                 raise UsageError(f"{folder}: a database must be the only query; join several with concatdbs")
             if attributes:

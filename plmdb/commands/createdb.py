@@ -5,9 +5,18 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from plmdb.commands._inputs import add_inputs
+from plmdb.commands._inputs import Extras, add_inputs
 from plmdb.db.attributes import ALIGNMENTS, ATTRIBUTES, write_attributes
-from plmdb.db.copying import copied_attributes, copy_attributes, copy_domains, copy_records, with_attributes
+from plmdb.db.coordinates import write_coordinates
+from plmdb.db.copying import (
+    copied_attributes,
+    copied_points,
+    copy_attributes,
+    copy_domains,
+    copy_records,
+    with_attributes,
+    with_coordinates,
+)
 from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences, writing_sequences
 from plmdb.errors import PlmdbError, UsageError
@@ -60,6 +69,15 @@ def _write_members(members: Mapping[bytes, str], earlier: Sequences | None, made
         remove_layer(database, ALIGNMENTS)
 
 
+def _write_points(extras: Extras, earlier: Sequences | None, made: Sequences) -> None:
+    kept, points = [], extras.points.finish()
+    with suppress(PlmdbError):  # those that were out of date stay so
+        kept = with_coordinates([earlier] if earlier else [])
+    if extras.chains or kept:
+        places = (extras.chains.get(made.id(row)) for row in range(len(made)))
+        write_coordinates(made, (points[at] if at else copied_points(kept, made, row) for row, at in enumerate(places)))
+
+
 def createdb(
     inputs: StrPath | Sequence[StrPath],
     database: StrPath,
@@ -73,6 +91,7 @@ def createdb(
 ) -> None:
     """Make a sequence database from protein FASTA files, `-` for standard input, genomes, or one MMseqs2 database.
 
+    A PDB or mmCIF file, or a folder of them, gives an entry for each protein chain, with its coordinates.
     A folder of alignments or a Stockholm file gives an entry for each family, and with `msa` every file does.
     With `append`, the proteins that it has stay. Otherwise, embedded ones go only with `drop_embedded`.
     """
@@ -91,7 +110,7 @@ def createdb(
             earlier = _earlier_proteins(database, names)
             check_disk(Path(database), least_bytes + earlier.layer.nbytes)
             copy_records([(earlier, range(len(earlier)))], writer)
-        members = add_inputs(names, genomes, gene_options, msa, writer, notes)
+        extras = add_inputs(names, genomes, gene_options, msa, writer, notes)
         warn_of(notes, ", ".join(names))
         if not len(writer):
             raise NoProteinsError(f"{', '.join(names)}: no record holds a protein sequence; give a protein FASTA file")
@@ -102,6 +121,7 @@ def createdb(
         f"{len(made):,}",
         f"{len(made.residues):,}",
     )
-    _write_members(members, earlier, made)
+    _write_members(extras.members, earlier, made)
+    _write_points(extras, earlier, made)
     if earlier and earlier.layer.fingerprint != made.layer.fingerprint:
         _keep_annotations(earlier, made)

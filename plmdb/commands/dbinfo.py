@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from plmdb.db.attributes import Attributes
+from plmdb.db.coordinates import Coordinates
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
@@ -36,6 +37,8 @@ def _facts(layer: Layer, opened: Any, present: dict[str, Any]) -> Iterator[tuple
             yield "made from", ", ".join(manifest["sources"])
         case Attributes():
             yield "columns", ", ".join(opened.names)
+        case Coordinates():
+            yield "residues", len(layer["calpha"])
         case Result():
             yield "hits", len(layer["target"])
             yield "made by", opened.step

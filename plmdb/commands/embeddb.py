@@ -57,11 +57,13 @@ def embeddb(
     export: StrPath | None = None,
     **keywords: Unpack[EmbeddbKeywords],
 ) -> None:
-    """Add an embedding layer. With `like`, embed as that database was."""
+    """Add an embedding layer. With `like`, embed as the queries of that database must be."""
     options, resources = EmbeddingOptions.of(keywords), Resources.of(keywords)
     holdings = Holdings.open(database, skip_damaged=True)
     if sum(map(bool, (like, calibration, source))) > 1:
         raise UsageError("--like, --calibration and --from exclude each other")
+    if options.query_model and not like:
+        raise UsageError("--query-model is for searches, or goes with --like; here, give --model")
     if source and (resources.shard or resources.scheduler):
         raise UsageError("--from goes with neither --shard nor --scheduler")
     if no_codes and (source or store_residues or options.representation == "mean"):

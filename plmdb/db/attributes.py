@@ -5,9 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from plmdb.batching import ROWS_AT_ONCE, batched
-from plmdb.db.sequences import Sequences
-from plmdb.errors import PlmdbError
-from plmdb.storage.layer import Layer, manifest_path, open_layer
+from plmdb.db.sequences import Sequences, layer_beside
+from plmdb.storage.layer import Layer
 from plmdb.storage.writer import commit, draft_layer
 
 ATTRIBUTES, ALIGNMENTS = "attributes", "alignments"
@@ -20,14 +19,8 @@ class Attributes:
 
     @classmethod
     def find(cls, sequences: Sequences, name: str = ATTRIBUTES) -> "Attributes | None":
-        database = sequences.layer.database
-        if not manifest_path(database, name).exists():
-            return None
-        layer = open_layer(database, name)
-        if layer.fact("sequences", str) != sequences.layer.fingerprint:
-            remedy = "addattributes" if name == ATTRIBUTES else "createdb"
-            raise PlmdbError(f"{database}: its {name} belong to earlier sequences; run plmdb {remedy} again")
-        return cls(layer, len(sequences))
+        layer = layer_beside(sequences, name, "addattributes" if name == ATTRIBUTES else "createdb")
+        return cls(layer, len(sequences)) if layer else None
 
     def __getitem__(self, row: int) -> dict[str, str]:
         cells = (

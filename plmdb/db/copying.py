@@ -1,4 +1,4 @@
-"""Copy records, domains and attributes from one database to another."""
+"""Copy records, domains, attributes and coordinates from one database to another."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from plmdb.batching import chunks
 from plmdb.db import domains
 from plmdb.db.attributes import Attributes, write_attributes
+from plmdb.db.coordinates import NO_POINTS, Coordinates, Points
 from plmdb.db.domains import Domain
 from plmdb.db.sequences import Sequences, SequenceWriter
 from plmdb.storage.digests import fingerprint
@@ -88,3 +89,14 @@ def copy_attributes(attached: Sequence[tuple[Sequences, Attributes]], made: Sequ
         write_attributes(
             made, identity, names, ([row.get(name, "") for name in names] for row in rows), attached[0][1].layer.name
         )
+
+
+def with_coordinates(sources: Iterable[Sequences]) -> list[tuple[Sequences, Coordinates]]:
+    return [(source, stored) for source in sources if (stored := Coordinates.find(source))]
+
+
+def copied_points(attached: Sequence[tuple[Sequences, Coordinates]], made: Sequences, row: int) -> Points:
+    for source, stored in reversed(attached):
+        if (same := _same_protein(source, made.id(row), made.digests[row])) is not None and len(stored[same]):
+            return stored[same]
+    return NO_POINTS

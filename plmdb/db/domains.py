@@ -9,11 +9,10 @@ import xxhash
 from numpy.typing import NDArray
 
 from plmdb.batching import chunks, sizes
-from plmdb.db.sequences import Sequences
-from plmdb.errors import PlmdbError
+from plmdb.db.sequences import Sequences, layer_beside
 from plmdb.storage import rules
 from plmdb.storage.draft import Draft
-from plmdb.storage.layer import Layer, manifest_path, open_layer
+from plmdb.storage.layer import Layer
 from plmdb.storage.scratch import sorted_records
 
 NAME = "domains"
@@ -103,13 +102,8 @@ class Domains:
 
     @classmethod
     def find(cls, sequences: Sequences) -> "Domains | None":
-        database = sequences.layer.database
-        if not manifest_path(database, NAME).exists():
-            return None
-        layer = open_layer(database, NAME)
-        if layer.fact("sequences", str) != sequences.layer.fingerprint:
-            raise PlmdbError(f"{database}: its domains belong to earlier sequences; run plmdb pfamannotate again")
-        return cls(layer, len(sequences))
+        layer = layer_beside(sequences, NAME, "pfamannotate")
+        return cls(layer, len(sequences)) if layer else None
 
     def annotated(self) -> Iterator[int]:
         """The rows that have a domain."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from plmdb.db.attributes import Attributes
+from plmdb.db.coordinates import Coordinates
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
@@ -22,6 +23,7 @@ _READERS: dict[str, Callable[[Layer], Any]] = {
     "domains": Domains,
     "attributes": Attributes,
     "alignments": Attributes,
+    "coordinates": Coordinates,
     "families": Embedding.of,
     "result": Result,
     "exported": lambda layer: None,

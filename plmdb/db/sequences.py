@@ -105,13 +105,15 @@ class Sequences:
         return cls.of(open_layer(database, NAME))
 
     @classmethod
-    def in_memory(cls, proteins: Sequence[bytes], ids: Sequence[bytes] = ()) -> "Sequences":
-        """Their headers are their ids."""
+    def in_memory(
+        cls, proteins: Sequence[bytes], ids: Sequence[bytes] = (), headers: Sequence[bytes] = ()
+    ) -> "Sequences":
+        """Without `headers`, the ids serve."""
         arrays = {"digests": sequence_digests(proteins), "offsets": offsets_of(proteins), "id_offsets": offsets_of(ids)}
         arrays |= {
             name: np.frombuffer(b"".join(parts), np.uint8) for name, parts in (("residues", proteins), ("ids", ids))
         }
-        return cls(Layer.in_memory(arrays, content="", sources=[{"name": "", "first_row": 0}]))
+        return cls(Layer.in_memory(arrays, content="", headers=headers or ids, sources=[{"name": "", "first_row": 0}]))
 
     def __len__(self) -> int:
         return len(self.digests)
@@ -144,7 +146,7 @@ class Sequences:
 
     def header(self, row: int) -> bytes:
         if not self._header_block:
-            return self.id(row)
+            return self.layer.manifest["headers"][row]
         block, place = divmod(row, HEADER_BLOCK)
         return self._header_block(block, min(HEADER_BLOCK, len(self) - block * HEADER_BLOCK))[place]
 
@@ -160,6 +162,17 @@ class Sequences:
         order = self.layer["digest_order"]
         first = bisect.bisect_left(order, digest, key=self.digests.__getitem__)
         return order[first : bisect.bisect_right(order, digest, first, key=self.digests.__getitem__)]
+
+
+def layer_beside(sequences: Sequences, name: str, made_by: str) -> Layer | None:
+    """One that says something about each of these proteins, if the database has it."""
+    database = sequences.layer.database
+    if not manifest_path(database, name).exists():
+        return None
+    layer = open_layer(database, name)
+    if layer.fact("sequences", str) != sequences.layer.fingerprint:
+        raise PlmdbError(f"{database}: its {name} belong to earlier sequences; run plmdb {made_by} again")
+    return layer
 
 
 def _embedded_and_lost(draft: Draft) -> int:

@@ -1,10 +1,19 @@
-"""Make a database from rows of others, with their embeddings and domains."""
+"""Make a database from rows of others, with their embeddings and all else that belongs to them."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 from plmdb.db.attributes import ALIGNMENTS, ATTRIBUTES
-from plmdb.db.copying import Selection, copy_attributes, copy_domains, copy_records, with_attributes
+from plmdb.db.coordinates import write_coordinates
+from plmdb.db.copying import (
+    Selection,
+    copied_points,
+    copy_attributes,
+    copy_domains,
+    copy_records,
+    with_attributes,
+    with_coordinates,
+)
 from plmdb.db.domains import Domains
 from plmdb.db.embeddings import Detail
 from plmdb.db.sequences import Sequences, writing_sequences
@@ -28,10 +37,13 @@ def copy_proteins(parts: Sequence[Selection], output: StrPath, drop_embedded: bo
     embeddings = [embedding for source, _ in parts for embedding in Holdings.open(source.layer.database).current]
     annotated = [(source, stored) for source, _ in parts if (stored := Domains.find(source))]
     attached = [with_attributes((source for source, _ in parts), name) for name in (ATTRIBUTES, ALIGNMENTS)]
+    structures = with_coordinates(source for source, _ in parts)
     made = _copy_sequences(parts, output, drop_embedded)
     copy_domains(annotated, made, is_partial=len(annotated) < len(parts))
     for layers in attached:
         copy_attributes(layers, made)
+    if structures:
+        write_coordinates(made, (copied_points(structures, made, row) for row in range(len(made))))
     with Workers(threads).working() as workers:
         while embeddings:
             encoder = embeddings[0].encoder

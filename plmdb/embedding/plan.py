@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from plmdb.db.candidates import all_candidates
 from plmdb.db.embeddings import Detail, Embedding, embedding_name
@@ -65,6 +65,7 @@ class Request:
     scoring: ScoringName | None = None
     align_model: Model | None = None
     representatives: bool | None = None
+    query_model: Model | None = None
     scans_letters: bool = False  # the prefilter goes by profiles, and not by vectors
 
     def accepts(self, embedding: Embedding) -> bool:
@@ -89,6 +90,7 @@ class Request:
             scoring,
             align_model,
             options.representatives,
+            looked_up(options.query_model),
         )
 
     def with_defaults(self) -> "Request":
@@ -148,6 +150,14 @@ class LayerPlan:
         return cls(database.sequences, name, encoder, detail, representatives=has_codes and representatives)
 
 
+class QueryEmbedders(NamedTuple):
+    """What embeds the queries for each use. Often one serves all."""
+
+    for_target: Embedder | None  # to be compared with the target's layer
+    for_candidates: Embedder | None  # with codes like those of the candidates that are embedded on demand
+    for_profiles: Embedder | None
+
+
 @dataclass(frozen=True)
 class EmbeddingPlan:
     """All that a search step embeds. A layer that it does not need is None."""
@@ -159,9 +169,9 @@ class EmbeddingPlan:
     target: LayerPlan | None
     query: LayerPlan | None
     on_demand: Encoder | None  # embeds the candidates, where the target's layer cannot serve the scoring
-    coded_query: LayerPlan | None  # the queries, with codes like those of the candidates
-    profiler: Embedder | None = None  # predicts the queries' profiles
-    profiled_query: LayerPlan | None = None
+    coded_query: LayerPlan | None
+    profiled_query: LayerPlan | None
+    query_embedders: QueryEmbedders
 
 
 def _choose(embeddings: Sequence[Embedding], request: Request) -> Embedding | None:
@@ -203,6 +213,26 @@ def stored_embedding(database: Holdings, options: EmbeddingOptions) -> Embedding
     return embedding
 
 
+def _teacher_of(encoder: Encoder) -> Model | None:
+    teaching = encoder.calibration.teaching if encoder.is_calibrated else None
+    return find_model(teaching.teacher) if teaching else None
+
+
+def _query_encoder(target: Encoder, request: Request, databases: Sequence[Holdings]) -> Encoder:
+    """Queries are few, so those of a student's target get its teacher, unless another model is asked for."""
+    model = request.query_model or _teacher_of(target)
+    if not model or same_model(model, target.model):
+        return target.with_weights_from(model)
+    earlier = [encoder for database in databases for encoder in database.encoders if same_model(encoder.model, model)]
+    for encoder in (*earlier, Encoder.new(model, None)):
+        if encoder.comparable_with(target):
+            return encoder.with_weights_from(model)
+    raise UsageError(
+        f"queries of {model.name} cannot be compared with targets of {target}, as the two share no code space; "
+        "give a student of one of them, or the target's model, as --query-model"
+    )
+
+
 def plan_layer(
     database: Holdings, request: Request, detail: Detail, like: Holdings | None, calibration: StrPath | None
 ) -> LayerPlan:
@@ -218,6 +248,8 @@ def plan_layer(
         template = _choose(database.embeddings, request) or _choose(database.candidates[:1], request)
     if template:
         encoder = template.encoder.with_weights_from(request.model)
+        if like:
+            encoder = _query_encoder(encoder, request, [like, database])
     else:
         encoder = Encoder.new(request.model or REGISTRY[DEFAULT_MODEL], request.representation, calibration)
     for embedding in database.current:
@@ -259,12 +291,18 @@ def _aligns_with(model: Model, request: Request) -> bool:
     return request.scoring not in (None, "codes") or not request.align_model or same_model(request.align_model, model)
 
 
-def _plan_query(query_db: Holdings, target_db: Holdings, encoder: Encoder, detail: Detail, may_add: bool) -> LayerPlan:
-    """A layer that can be compared with what `encoder` gives."""
+def _plan_query(
+    query_db: Holdings | None, target_db: Holdings, embedder: Embedder | None, may_add: bool
+) -> LayerPlan | None:
+    """A layer of the embedder's model, in its code space."""
+    if not (query_db and embedder):
+        return None
+    encoder, detail = embedder.encoder, embedder.detail
     comparable = [embedding for embedding in query_db.current if embedding.encoder.comparable_with(encoder)]
     least = detail if query_db.is_scratch else detail._replace(precision="fast")
     for embedding in comparable:
-        if embedding.detail.covers(least) and not embedding.segments:  # a query never borrows
+        borrows = bool(embedding.segments)  # which a query never does
+        if same_model(embedding.encoder.model, encoder.model) and embedding.detail.covers(least) and not borrows:
             return LayerPlan.keeping(query_db, embedding, encoder.model)
     if any(embedding.detail.precision == "float32" for embedding in comparable if not query_db.is_scratch):
         detail = detail._replace(precision="float32")  # adding to a layer must not make it worse
@@ -275,7 +313,7 @@ def _plan_query(query_db: Holdings, target_db: Holdings, encoder: Encoder, detai
         if would_replace:
             present = f"another calibration or version of {encoder}"
         raise PlmdbError(
-            f"{query_db.path} is embedded with {present}, but {target_db.path} with {encoder}; "
+            f"{query_db.path} is embedded with {present}, but {target_db.path} needs {encoder}; "
             f"run plmdb embeddb {query_db.path} --like {target_db.path}"
         )
     return plan
@@ -308,6 +346,13 @@ def _states_on_demand(target: LayerPlan | None, target_db: Holdings, request: Re
     return Encoder(model if model and not is_esm1b(model) else REGISTRY["prott5"])
 
 
+def _profiler(request: Request, target: LayerPlan | None, databases: Sequence[Holdings]) -> Embedder:
+    model = request.model or (target.encoder.model if target else REGISTRY[DEFAULT_MODEL])
+    model = request.query_model or _teacher_of(Encoder.new(model, None)) or model
+    detail = Detail(request.precision, profiles=profile_model_of(model).head.digest)
+    return Embedder(_calibrated(model, databases), detail)
+
+
 def plan_embeddings(
     query_db: Holdings | None, target_db: Holdings, request: Request, purpose: Purpose, may_embed_target: bool
 ) -> EmbeddingPlan:
@@ -333,19 +378,25 @@ def plan_embeddings(
                 f"--scoring codes needs a calibrated embedding, and {target.encoder} is not one; use --scoring blosum62"
             )
 
-    query = coded_query = profiler = profiled_query = None
-    if request.scans_letters or scoring == "profile":
-        model = request.model or (target.encoder.model if target else REGISTRY[DEFAULT_MODEL])
-        detail = Detail(request.precision, profiles=profile_model_of(model).head.digest)
-        sides = [query_db or target_db, target_db]  # the queries' layer keeps its calibration, unless it must match
-        profiler = Embedder(_calibrated(model, sides[::-1] if may_use_codes else sides), detail)
-        if query_db:
-            profiled_query = _plan_query(query_db, target_db, profiler.encoder, detail, may_add=True)
-    if query_db and on_demand and scoring == "codes":
-        coded_query = _plan_query(query_db, target_db, on_demand, Detail(request.precision), may_add=True)
-    if query_db and target:
+    sides = [target_db, query_db or target_db]
+    for_target = for_candidates = for_profiles = None
+    if target:
         detail = Detail(request.precision, codes=target.detail.codes and _aligns_with(target.encoder.model, request))
-        query = _plan_query(query_db, target_db, target.encoder, detail, may_add=is_workflow or bool(request.model))
+        for_target = Embedder(_query_encoder(target.encoder, request, sides), detail)
+    if on_demand and scoring == "codes":
+        for_candidates = Embedder(_query_encoder(on_demand, request, sides), Detail(request.precision))
+    if request.scans_letters or scoring == "profile":
+        # The queries' layer keeps its calibration, unless it must match the target's.
+        for_profiles = _profiler(request, target, sides if may_use_codes else sides[::-1])
     return EmbeddingPlan(
-        query_db, target_db, request.precision, scoring, target, query, on_demand, coded_query, profiler, profiled_query
+        query_db,
+        target_db,
+        request.precision,
+        scoring,
+        target,
+        _plan_query(query_db, target_db, for_target, may_add=is_workflow or bool(request.model or request.query_model)),
+        on_demand,
+        _plan_query(query_db, target_db, for_candidates, may_add=True),
+        _plan_query(query_db, target_db, for_profiles, may_add=True),
+        QueryEmbedders(for_target, for_candidates, for_profiles),
     )

@@ -34,6 +34,7 @@ _FAIR_ESM_NAMES = {
     "^emb_layer_norm_after": "encoder.emb_layer_norm_after",
 }
 _ESM_TOKENS = 33
+_SCALES, _SCALED_RUN = "_scales", 32
 VOCABULARY = b"^_$?LAGVSERTIDPKQNFYMHWCXBUZO"  # the first tokens; the rest are gaps and the mask
 
 
@@ -128,6 +129,35 @@ def _tensor_readers(path: Path) -> dict[str, Callable[[], NDArray[Any]]]:
     return dict(readers)
 
 
+def quantised(name: str, matrix: NDArray[np.float32]) -> dict[str, NDArray[Any]]:
+    """The two tensors that stand for it in a student's file: int8 values, and a scale for each run of them."""
+    runs = matrix.reshape(-1, _SCALED_RUN)
+    scales = (np.abs(runs).max(axis=1, keepdims=True) / 127).clip(1e-7).astype(np.float16)
+    return {name: np.rint(runs / scales).clip(-127, 127).astype(np.int8).reshape(matrix.shape), name + _SCALES: scales}
+
+
+def _as_floats(readers: dict[str, Callable[[], NDArray[Any]]], name: str) -> NDArray[np.float32]:
+    values = readers[name]().astype(np.float32)
+    if name + _SCALES not in readers:
+        return values
+    return (values.reshape(-1, _SCALED_RUN) * readers[name + _SCALES]()).reshape(values.shape)
+
+
+def as_config(shape: EsmShape) -> dict[str, Any]:
+    """What `_read_folder` makes this shape of."""
+    return {
+        "model_type": "esm",
+        "vocab_size": _ESM_TOKENS,
+        "num_hidden_layers": shape.depth,
+        "hidden_size": shape.width,
+        "intermediate_size": shape.inner_width,
+        "num_attention_heads": shape.width // shape.head_size,
+        "position_embedding_type": "rotary" if shape.rotary else "absolute",
+        "token_dropout": shape.token_dropout,
+        "layer_norm_eps": shape.epsilon,
+    }
+
+
 def _read_folder(folder: Path) -> EsmCheckpoint:
     config = read_config(folder)
     if config["model_type"] != "esm" or config["vocab_size"] != _ESM_TOKENS:
@@ -143,7 +173,7 @@ def _read_folder(folder: Path) -> EsmCheckpoint:
     )
     if files := sorted(folder.glob("model*.safetensors")):
         readers = {_plain_name(key): read for path in files for key, read in _tensor_readers(path).items()}
-        return EsmCheckpoint(shape, readers, lambda name: readers[name]().astype(np.float32))
+        return EsmCheckpoint(shape, readers, partial(_as_floats, readers))
     saved = [load_torch_file(path) for path in sorted(folder.glob("pytorch_model*.bin"))]
     if not saved:
         raise PlmdbError(f"{folder}: holds neither model.safetensors nor pytorch_model.bin")

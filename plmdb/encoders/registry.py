@@ -96,9 +96,14 @@ def find_model(text: str) -> Model:
 
 
 def shipped_calibration(model: Model) -> Path | None:
-    named = registered(model)
-    path = named and calibration.SHIPPED / f"{named.name}.safetensors"
-    return path if path and path.exists() else None
+    """The package's, or the one that `distil` put into the model's folder."""
+    if named := registered(model):
+        path = calibration.SHIPPED / f"{named.name}.safetensors"
+    elif model.is_local:
+        path = Path(model.source) / calibration.IN_MODEL_FOLDER
+    else:
+        return None
+    return path if path.exists() else None
 
 
 def profile_model_of(model: Model) -> ProfileModel:

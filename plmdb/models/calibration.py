@@ -21,6 +21,7 @@ from plmdb.storage.digests import fingerprint
 
 VERSION = 1
 SHIPPED = Path(__file__).parent / "calibrations"
+IN_MODEL_FOLDER = "calibration.safetensors"
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class Significance:
 
 
 @dataclass(frozen=True)
+class Teaching:
+    """Of a student, whose heads write into the code space of its teacher."""
+
+    teacher: str  # the name of that model, which embeds the queries unless another is asked for
+    space: str
+    significance: Significance  # where one side is the teacher's
+
+
+@dataclass(frozen=True)
 class Calibration:
     version: int
     weights: str  # the digest of the model that it was fitted for
@@ -55,19 +65,30 @@ class Calibration:
     significance: Significance
     predictor: PairPredictor
     mean_predictor: PairPredictor  # for last-layer means, which the presets use
-    space_name: str = ""  # if its heads write into the code space of another calibration
+    teaching: Teaching | None = None
 
     @cached_property
     def space(self) -> CodeSpace:
-        name = self.space_name or fingerprint(
-            self.weights, self.layers.tolist(), xxhash.xxh3_128_hexdigest(records.to_bytes(self.heads))
-        )
+        if self.teaching:
+            name = self.teaching.space
+        else:
+            heads = xxhash.xxh3_128_hexdigest(records.to_bytes(self.heads))
+            name = fingerprint(self.weights, self.layers.tolist(), heads)
         return CodeSpace(name, self.heads.scoring, self.heads.vectors.window, self.heads.vectors.background)
 
 
-def _is_usable(calibration: Calibration) -> bool:
+def first_look_between(query: Calibration, target: Calibration) -> Significance:
+    """Of two calibrations of one space. Two students err alike, so their unrelated pairs score higher."""
+    if bool(query.teaching) == bool(target.teaching):
+        return target.significance
+    teaching = query.teaching or target.teaching
+    assert teaching
+    return teaching.significance
+
+
+def _is_usable(calibration: Calibration, significance: Significance) -> bool:
     """A database brings its own calibration. What reaches a kernel is bounded, and the rest is tried out."""
-    heads, significance, layers = calibration.heads, calibration.significance, calibration.layers
+    heads, layers = calibration.heads, calibration.layers
     scoring, widths = heads.scoring, (heads.codes.width, heads.vectors.width)
     if not (
         all(0 < width <= 4096 and width % 4 == 0 for width in widths)
@@ -99,6 +120,7 @@ def read_calibration(data: bytes, where: object) -> Calibration:
     if calibration.version > VERSION:
         raise PlmdbError(f"{where}: calibration version {calibration.version} is newer than this plmdb; upgrade plmdb")
     with suppress(ValueError, TypeError, IndexError), np.errstate(all="ignore"):
-        if _is_usable(calibration):
+        parts = filter(None, (calibration, calibration.teaching))
+        if all(_is_usable(calibration, part.significance) for part in parts):
             return calibration
     raise PlmdbError(f"{where}: its parts do not fit together; make it again with plmdb calibrate")

@@ -1,6 +1,7 @@
 """Nested dataclasses of arrays and plain values as safetensors, with dotted names."""
 
 import dataclasses
+import types
 import typing
 from typing import Any, TypeVar
 
@@ -17,6 +18,8 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
     tensors: dict[str, Any] = {}
     for field in dataclasses.fields(record):
         name, value = prefix + field.name, getattr(record, field.name)
+        if value is None:
+            continue
         if dataclasses.is_dataclass(value):
             tensors |= _flatten(value, f"{name}.")
         else:
@@ -27,11 +30,13 @@ def _flatten(record: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def _build(kind: Any, tensors: dict[str, Any], name: str) -> Any:
+    if isinstance(kind, types.UnionType):  # with None
+        kind = typing.get_args(kind)[0]
     if dataclasses.is_dataclass(kind):
         hints, values = typing.get_type_hints(kind), {}
         for field in dataclasses.fields(kind):
             dotted = f"{name}.{field.name}".lstrip(".")
-            if dotted in tensors or field.default is dataclasses.MISSING:
+            if field.default is dataclasses.MISSING or any(f"{key}.".startswith(f"{dotted}.") for key in tensors):
                 values[field.name] = _build(hints[field.name], tensors, dotted)
         return kind(**values)  # type: ignore[operator]
     if kind is str:

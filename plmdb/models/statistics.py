@@ -78,7 +78,6 @@ class Statistics:
 @cache
 def statistics_for(query_model: str, target_model: str) -> Statistics:
     """They refine a chance that each calibration gives on one scale, so the default's serve encoders without any."""
-    path = SHIPPED_STATISTICS / f"{query_model}.{target_model}.safetensors"
-    if not path.exists():
-        path = SHIPPED_STATISTICS / f"{DEFAULT_MODEL}.{DEFAULT_MODEL}.safetensors"
+    pairs = (query_model, target_model), (target_model, query_model), (DEFAULT_MODEL, DEFAULT_MODEL)
+    path = next(filter(Path.exists, (SHIPPED_STATISTICS / f"{first}.{second}.safetensors" for first, second in pairs)))
     return records.from_bytes(Statistics, path.read_bytes(), path)

@@ -48,7 +48,7 @@ class Records(NamedTuple):
 
 
 def warn_of(notes: Counter[str], source: StrPath) -> None:
-    for note, count in notes.items():
+    for note, count in (+notes).items():
         log.warning("%s: %d %s %s", source, count, "record" if count == 1 else "records", note)
 
 

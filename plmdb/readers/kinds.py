@@ -38,7 +38,7 @@ _SIGNS: list[tuple[Kind, bytes]] = [
     ("another MMseqs2 database", rb"\A\0*(\d+\t[^\0]*\n\0|\0\Z)"),
     ("binary data", rb"\0"),
     ("a manifest", rb'\A\{\s*"format": "plmdb"'),
-    ("a structure", rb"^(ATOM  |HETATM|HEADER    |CRYST1 |_atom_site\.|_entry\.id)|\Adata_\S+\s+(#|_|loop_)"),
+    ("a structure", rb"^(ATOM  |HETATM[ \d]|HEADER    |CRYST1 |_atom_site\.|_entry\.id)|\Adata_\S+\s+(#|_|loop_)"),
     ("other sequences", rb"^(LOCUS  |ID   \S|# STOCKHOLM|CLUSTAL |#NEXUS)|\A@.*\n.*\n\+"),
     ("a table of domains", rb"\A\S+\t\S+\t\d+\t\d+\t(CL\S+|-)\t[^\t\n]+\t(-?\d+\.\d|nan)\t\S+$"),
     ("annotations", rb"^(##gff-version|#=GF |# pfam_scan|#.* full sequence -)"),

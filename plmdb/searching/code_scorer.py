@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from plmdb.batching import chunks
 from plmdb.db.segments import SEGMENT
 from plmdb.encoders.encoder import Encoder
+from plmdb.models.calibration import first_look_between
 from plmdb.models.significance import CLAN_LOG_ODDS, Traits, context, evidence
 from plmdb.models.statistics import LogChances, Statistics, statistics_for
 from plmdb.options import Mode
@@ -116,7 +117,7 @@ class CodeScorer:
     def __init__(self, query_encoder: Encoder, target_encoder: Encoder, size: DatabaseSize, evalue: float) -> None:
         """`evalue` is the largest that will be looked at."""
         self.space, self.scoring = target_encoder.space, target_encoder.space.scoring
-        self._first_look, self._size = target_encoder.calibration.significance, size
+        self._first_look, self._size = first_look_between(query_encoder.calibration, target_encoder.calibration), size
         self._models = query_encoder.model.name, target_encoder.model.name
         self._log_proteins = math.log(size.proteins)
         self._log_cutoff = math.log(max(evalue, 1e-300)) - self._log_proteins

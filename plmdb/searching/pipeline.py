@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from plmdb.db.coordinates import required_coordinates
 from plmdb.embedding.on_demand import ProteinCache
 from plmdb.embedding.proteins import Embedder
 from plmdb.encoders.encoder import Encoder
@@ -32,6 +33,7 @@ from plmdb.searching.prefilter import Prefilter, Rank, most_candidates
 from plmdb.searching.profile_prefilter import ProfilePrefilter
 from plmdb.searching.profile_scorer import ProfileScorer
 from plmdb.searching.query import Batches, Queries, as_hits
+from plmdb.searching.realigning import Realigner
 from plmdb.searching.scorers import BlosumScorer, Scorer
 from plmdb.searching.target import DatabaseSize, Target
 from plmdb.searching.tasks import Work, each_query, each_query_with_codes
@@ -158,6 +160,11 @@ class Pipeline:
             batches = (scored_on_device(batch, self.target, aligner.scorer, device) for batch in batches)
         return self._with_alignments(aligner, queries, batches, workers)
 
+    def _realigned(self, queries: Queries, batches: Batches, workers: Workers) -> Batches:
+        sides = (required_coordinates(side, "TM-align") for side in (queries.sequences, self.target.sequences))
+        realigner = Realigner(next(sides), next(sides), self.options.align, workers.threads)
+        return each_query(realigner, ([found] for batch in batches for found in batch), self.target, workers)
+
     def _iterated(self, queries: Queries, batches: Batches, workers: Workers) -> Batches:
         options = self.options
         refiner: Refiner
@@ -189,8 +196,9 @@ class Pipeline:
         return _with_progress("Predicting", len(rows), self._predicted(pairs, workers))
 
     def align(self, queries: Queries, rows: range, workers: Workers, source: AnyResult) -> Iterator[Hits]:
-        pairs = queries.with_hits(source.batches(HITS_PER_BATCH, PAIR_COLUMNS, rows))
-        return _with_progress("Aligning", len(rows), self._aligned(queries, pairs, workers))
+        align, columns = (self._realigned, None) if self.scoring == "tmalign" else (self._aligned, PAIR_COLUMNS)
+        pairs = queries.with_hits(source.batches(HITS_PER_BATCH, columns, rows))
+        return _with_progress("Aligning", len(rows), align(queries, pairs, workers))
 
     def search(
         self, queries: Queries, rows: range, workers: Workers, scores: Set[str] = PREDICTED_SCORES
@@ -210,6 +218,8 @@ class Pipeline:
         else:
             batches = self._aligned(queries, batches, workers)
         batches = full_lists.noting_hits(batches)
+        if self.options.align.scoring == "tmalign":
+            batches = self._realigned(queries, batches, workers)
         if needs_prediction:  # alignment does not use it, so only the hits that it reports get one
             batches = self._predicted(batches, workers)
         return _with_progress("Searching", len(rows), batches)

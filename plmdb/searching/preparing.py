@@ -7,8 +7,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from plmdb.db.coordinates import required_coordinates
 from plmdb.db.domains import Domains
-from plmdb.db.embeddings import Detail, Embedding
+from plmdb.db.embeddings import Embedding
 from plmdb.db.index import Index
 from plmdb.db.sequences import Sequences
 from plmdb.embedding.plan import EmbeddingPlan, Holdings, Purpose, Request, plan_embeddings
@@ -65,6 +66,13 @@ def plan_search(
     """Without a `query_db`, the queries will come one by one. `scores` names the optional columns that are wanted."""
     _check_options(options)
     aligning = options.align if purpose in ("align", "search") else None
+    if aligning and aligning.scoring == "tmalign":
+        if not query_db:
+            raise UsageError("--scoring tmalign needs the queries' structures; give their files to easy-search")
+        for side in (query_db, target_db):
+            required_coordinates(side.sequences, "--scoring tmalign")
+        if purpose == "search":  # it realigns the hits of the usual scoring
+            aligning = replace(aligning, scoring="profile" if options.prefilter.candidates == "profile" else None)
     request = Request.of(options.embedding, [target_db, query_db or target_db], aligning)
     if purpose in ("prefilter", "search") and options.prefilter.candidates == "profile":
         request = replace(request, scans_letters=True)
@@ -82,14 +90,20 @@ def plan_search(
 def plan_backwards(forward: EmbeddingPlan, options: SearchOptions) -> EmbeddingPlan:
     """The search in the other direction with the same models, once `forward` has been run."""
     assert forward.query_db
-    embedded = forward.target or forward.profiler
-    assert embedded
-    encoder = embedded.encoder
-    aligner = forward.on_demand or encoder
+    for_target, for_candidates, for_profiles = forward.query_embedders
+    embedder = for_target or for_profiles
+    assert embedder
+    # Each side keeps its model, so nothing is embedded twice where the target's is a student.
     request = Request(
-        encoder.model, encoder.representation, options.embedding.precision, forward.scoring, aligner.model
+        embedder.encoder.model,
+        embedder.encoder.representation,
+        options.embedding.precision,
+        forward.scoring,
+        forward.on_demand.model if forward.on_demand else embedder.encoder.model,
+        representatives=False,
+        query_model=forward.target.encoder.model if forward.target and not (for_candidates or for_profiles) else None,
+        scans_letters=options.prefilter.candidates == "profile",
     )
-    request = replace(request, representatives=False, scans_letters=options.prefilter.candidates == "profile")
     query_db, target_db = Holdings.open(forward.target_db.path), Holdings.open(forward.query_db.path)
     return plan_embeddings(query_db, target_db, request, "search", may_embed_target=False)
 
@@ -115,8 +129,8 @@ def _pipeline(plan: EmbeddingPlan, embeddings: Embeddings, options: SearchOption
     proteins = options.align.db_size or len(sequences)
     size = DatabaseSize(len(sequences.residues) * proteins // len(sequences), proteins)
     target = Target(sequences, size, embedding, _domains(sequences, options.prefilter), index)
-    pipeline = Pipeline(target, options, plan.scoring, embeddings.cache, plan.profiler)
-    if options.align.evalue is None and plan.scoring not in (None, "plmalign"):
+    pipeline = Pipeline(target, options, plan.scoring, embeddings.cache, plan.query_embedders.for_profiles)
+    if options.align.evalue is None and plan.scoring not in (None, "plmalign", "tmalign"):
         log.info("Reporting hits up to E = %g, the default for %s proteins", pipeline.evalue, f"{proteins:,}")
     return pipeline
 
@@ -157,17 +171,26 @@ def prepare_search(
     return queries, _pipeline(plan, embeddings, options, prefilters)
 
 
-def embed_queries(sequences: Sequences, pipeline: Pipeline, workers: Workers) -> Queries:
-    """In memory, and as the pipeline needs them."""
-    options, target, made = pipeline.options, pipeline.target, list[Embedding]()
+def embed_queries(sequences: Sequences, plan: EmbeddingPlan, gpu: bool | None, workers: Workers) -> Queries:
+    """In memory, and once with each encoder."""
+    made: list[Embedding] = []
 
-    def embedded(encoder: Encoder, detail: Detail = Detail(options.embedding.precision)) -> Embedding:  # noqa: B008
-        if not any(embedding.encoder.same_as(encoder) for embedding in made):
-            made.append(Embedder(encoder, detail, options.resources.gpu).in_memory(sequences, workers))
-        return next(embedding for embedding in made if embedding.encoder.same_as(encoder))
+    def embedded(embedder: Embedder | None) -> Embedding | None:
+        if not embedder:
+            return None
+        for embedding in made:
+            if embedding.encoder.same_as(embedder.encoder):
+                return embedding
+        made.append(replace(embedder, gpu=gpu).in_memory(sequences, workers))
+        return made[-1]
 
-    profiled = embedded(pipeline.profiler.encoder, pipeline.profiler.detail) if pipeline.profiler else None
-    embedding = coded = embedded(target.encoder) if target.embedding else None
-    if pipeline.scoring == "codes" and pipeline.cache:
-        coded = embedded(pipeline.cache.embedder.encoder)
-    return Queries(sequences, embedding, coded if pipeline.scoring == "codes" else None, profiled=profiled)
+    profiled = embedded(plan.query_embedders.for_profiles)  # first, as it holds all that the others do
+    embedding, coded = embedded(plan.query_embedders.for_target), embedded(plan.query_embedders.for_candidates)
+    return Queries(sequences, embedding, (coded or embedding) if plan.scoring == "codes" else None, profiled=profiled)
+
+
+def warm_up(plan: EmbeddingPlan, pipeline: Pipeline, workers: Workers) -> None:
+    """Load the models and the kernels now, but embed no candidates."""
+    queries = embed_queries(Sequences.in_memory([b"M"], [b"query"]), plan, pipeline.options.resources.gpu, workers)
+    if not (plan.on_demand or pipeline.options.workflow.mmseqs_hits):
+        list(pipeline.search(queries, range(1), workers))

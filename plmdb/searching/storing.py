@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from plmdb import __version__
 from plmdb.db import results
+from plmdb.db.coordinates import required_coordinates
 from plmdb.embedding.plan import Purpose
 from plmdb.options import FILE_OPTIONS, StrPath
 from plmdb.parallel import Workers
@@ -89,9 +90,12 @@ def store(
         find = partial(find, source=source)
     options, resources = pipeline.options.that_decide_the_hits(), pipeline.options.resources
     options |= {name: file_digest(options[name]) for name in FILE_OPTIONS if options[name]}
-    inputs = queries.fingerprints(), pipeline.target.fingerprints(), source and source.fingerprint
+    inputs = [queries.fingerprints(), pipeline.target.fingerprints(), source and source.fingerprint]
     if pipeline.scoring:
         options["evalue"] = pipeline.evalue
+    if options["scoring"] == "tmalign":
+        sides = queries.sequences, pipeline.target.sequences
+        inputs += [required_coordinates(side, "TM-align").layer.fingerprint for side in sides]
     identity = fingerprint(step, __version__, options, *inputs)
     facts = results.describe_sides(queries.sequences, pipeline.target.sequences)
     facts |= {"step": step, "options": options, "scoring": pipeline.scoring or (source.scoring if source else "")}

@@ -23,7 +23,8 @@ DTYPES = {"|u1", "|i1", "<u4", "<u8", "<i4", "<i8", "<f2", "<f4", "<f8", "|S16"}
 BLOCK_SUMS = ".blocks"  # ends the name of the file that has a large file's checksums, block by block
 PLAIN_NAME = re.compile(r"\w[\w.-]*")
 LAYER_NAME = re.compile(
-    r"(part-\d+-\d+-)?(sequences|(embedding|candidates|index|segments|families)-[\w-]+|domains|attributes|alignments|exported|result)"
+    r"(part-\d+-\d+-)?(sequences|(embedding|candidates|index|segments|families)-[\w-]+"
+    r"|domains|attributes|alignments|coordinates|exported|result)"
 )
 _MANIFEST = {"fingerprint": str, "folder": PLAIN_NAME}
 _FILE = {"name": PLAIN_NAME, "dtype": str, "shape": [int], "xxh128": str}

@@ -16,10 +16,10 @@ from plmdb.readers.tmscores import read_tm_scores
 from plmdb.scoring.alignment import Residues
 from plmdb.scoring.neighbours import Vectors
 from plmdb.training import codes, vectors
-from plmdb.training.corpus import Corpus, Rows
+from plmdb.training.corpus import Corpus, Relations, Rows
 from plmdb.training.predictor import indexed_pairs, train_predictor
 from plmdb.training.proteins import structure_alignments, structures, training_proteins
-from plmdb.training.significance import Encoded, fit_significance, sample_pairs
+from plmdb.training.significance import Encoded, fit_significance
 from plmdb.training.states import StateCache
 
 log = logging.getLogger(__name__)
@@ -40,7 +40,6 @@ def encode(corpus: Corpus, rows: Rows, heads: Heads, workers: Workers) -> Encode
     letters = np.frombuffer(b"".join(corpus.proteins[row].sequence for row in rows), np.uint8)
     vector_offsets = np.cumsum([0, *(len(part["vectors"]) for part in parts)])
     return Encoded(
-        rows,
         Residues(letters, joined["codes"]),
         np.r_[0, corpus.lengths[rows].cumsum()],
         Vectors(joined["vectors"], joined["vector_scales"], vector_offsets),
@@ -48,7 +47,7 @@ def encode(corpus: Corpus, rows: Rows, heads: Heads, workers: Workers) -> Encode
     )
 
 
-def _fit_predictors(data: Path, share: float, layers: Sequence[int], heads: Heads, cache: StateCache) -> list[Any]:
+def fit_predictors(data: Path, share: float, layers: Sequence[int], heads: Heads, cache: StateCache) -> list[Any]:
     proteins = structures(data, share)
     means = cache.states([protein.sequence for protein in proteins], layers, with_means=True)[-1]
     corpus, rows = Corpus([proteins], layers, cache), np.arange(len(proteins))
@@ -65,10 +64,11 @@ def fit_calibration(data: Path, layers: Sequence[int], share: float, steps: int,
     code_head = codes.train_code_head(corpus, np.flatnonzero(corpus.halves == 0), structure_alignments(data), steps)
     log.info("Fitting the vectors, the E-values and the SS-predictors")
     heads = fit_heads(corpus, code_head, cache.workers)
-    held_out = encode(corpus, np.flatnonzero(corpus.halves == 1), heads, cache.workers)
-    significance = fit_significance(corpus, held_out, sample_pairs(corpus, held_out, heads.scoring, cache.workers))
+    rows = np.flatnonzero(corpus.halves == 1)
+    held_out, relations = encode(corpus, rows, heads, cache.workers), Relations([corpus.proteins[row] for row in rows])
+    significance = fit_significance(relations, held_out, held_out, heads.scoring, cache.workers)
     # Pairs grow as the square of the proteins, so the predictors get a larger share.
-    predictors = _fit_predictors(data, share**0.5, layers, heads, cache)
+    predictors = fit_predictors(data, share**0.5, layers, heads, cache)
     options = f"--model {cache.model.name} --layers {','.join(map(str, layers))} --sample {share:g} --steps {steps}"
     provenance = f"plmdb calibrate {options}: {len(corpus)} proteins, {corpus.offsets[-1]} residues"
     return Calibration(VERSION, cache.model.weights, provenance, np.array(layers), heads, significance, *predictors)

@@ -7,13 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch.nn import functional
 
+from plmdb.db.embeddings import Embedding
+from plmdb.db.sequences import Sequences
 from plmdb.models.calibration import Significance
 from plmdb.models.heads import CODE_NORM, Floats
 from plmdb.models.significance import VECTOR_UNIT, PairModel, Tail, Traits, VectorFloor, context, evidence
 from plmdb.parallel import Workers
 from plmdb.scoring.alignment import Residues, Scoring
 from plmdb.scoring.neighbours import Vectors, pair_scores
-from plmdb.training.corpus import Corpus, Rows
+from plmdb.training.corpus import Relations, Rows
 
 _NEAREST, _RANDOM = 120, 15
 _HIDDEN = 8
@@ -23,13 +25,17 @@ _FEWEST_IN_TAIL = 60  # hits; each pair counts from both sides
 
 
 class Encoded(NamedTuple):
-    """The proteins in `rows` of a corpus, as a database would hold them."""
+    """Proteins as a database would hold them."""
 
-    rows: Rows
     residues: Residues
     offsets: Rows
     vectors: Vectors
     traits: Floats
+
+    @classmethod
+    def of(cls, sequences: Sequences, embedding: Embedding) -> "Encoded":
+        residues = Residues(sequences.residues, embedding.layer["codes"])
+        return cls(residues, sequences.offsets[:], embedding.vectors, embedding.layer["traits"][:])
 
     def traits_of(self, which: Any) -> Traits:
         return Traits(self.offsets[1:][which] - self.offsets[which], *self.traits[which].T)
@@ -43,27 +49,30 @@ class Pairs(NamedTuple):
     context: Floats
 
 
-def sample_pairs(corpus: Corpus, encoded: Encoded, scoring: Scoring, workers: Workers) -> Pairs:
+def _sample_pairs(
+    relations: Relations, queries: Encoded, encoded: Encoded, scoring: Scoring, workers: Workers
+) -> Pairs:
     """Each protein with its nearest neighbours, where the tail is, and with a few of the others."""
-    labelled = corpus.unrelated(encoded.rows, encoded.rows) | corpus.share("folds", encoded.rows, encoded.rows)
+    every = np.arange(len(relations))
+    labelled = relations.unrelated(every, every) | relations.share("folds", every, every)
     np.fill_diagonal(labelled, False)
     lengths = np.diff(encoded.offsets)
 
     def pairs_of(query: int) -> Pairs:
         others = np.flatnonzero(labelled[query])
-        vector_scores = pair_scores(encoded.vectors.part(query, query + 1), encoded.vectors, others)
+        vector_scores = pair_scores(queries.vectors.part(query, query + 1), encoded.vectors, others)
         near, far = np.split(np.argsort(-vector_scores[:, 1]), [_NEAREST])
         drawn = np.random.default_rng(query).permutation(far)[:_RANDOM]
         chosen = np.r_[near, drawn]
         targets = others[chosen]
-        aligner = scoring.aligner(encoded.residues.part(*encoded.offsets[query : query + 2]))
+        aligner = scoring.aligner(queries.residues.part(*queries.offsets[query : query + 2]))
         scores = aligner.scores(encoded.residues, encoded.offsets[targets], lengths[targets]) / CODE_NORM**2
         return Pairs(
             np.full(len(targets), query),
             targets,
             np.r_[np.ones(len(near)), np.full(len(drawn), len(far) / max(len(drawn), 1))],
             evidence(scores, vector_scores[chosen]),
-            context(encoded.traits_of(query), encoded.traits_of(targets)),
+            context(queries.traits_of(query), encoded.traits_of(targets)),
         )
 
     return Pairs(*map(np.concatenate, zip(*workers.map(pairs_of, range(len(lengths))), strict=True)))
@@ -132,19 +141,22 @@ def _fit_floor(log_shares: NDArray[np.float64], vector_scores: Floats, true: NDA
     return VectorFloor(knots, np.array(floors, np.float64))
 
 
-def fit_significance(corpus: Corpus, encoded: Encoded, pairs: Pairs) -> Significance:
+def fit_significance(
+    relations: Relations, queries: Encoded, targets: Encoded, scoring: Scoring, workers: Workers
+) -> Significance:
+    """Both sides hold the proteins of `relations`."""
+    pairs, every = _sample_pairs(relations, queries, targets, scoring, workers), np.arange(len(relations))
     homologous, same_fold = (
-        corpus.share(level, encoded.rows, encoded.rows)[pairs.queries, pairs.targets]
-        for level in ("superfamilies", "folds")
+        relations.share(level, every, every)[pairs.queries, pairs.targets] for level in ("superfamilies", "folds")
     )
     # Each query counts once, however many relatives it has.
     true = sum(
         weight * kin / np.bincount(pairs.queries, kin).clip(1)[pairs.queries]
         for weight, kin in ((1.0, homologous), (0.3, same_fold & ~homologous))
     )
-    model = _fit_pair_model(pairs, np.asarray(true), ~same_fold * pairs.stands_for / len(encoded.rows))
+    model = _fit_pair_model(pairs, np.asarray(true), ~same_fold * pairs.stands_for / len(every))
     # Pfam misses domains, so two full-length proteins with no clan in common may still be homologs.
-    is_full = corpus.kinds[encoded.rows] == "full-length"
+    is_full = relations.kinds == "full-length"
     null = ~same_fold & ~(is_full[pairs.queries] & is_full[pairs.targets])
     scores = model(pairs.evidence, pairs.context)
     tail = fit_tail(scores[null], pairs.stands_for[null])

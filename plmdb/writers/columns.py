@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from plmdb.db.attributes import Attributes
+from plmdb.db.coordinates import required_coordinates
 from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences
 from plmdb.errors import PlmdbError, UsageError
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, TARGET_ONLY
+from plmdb.options import STRUCTURE_COLUMNS
 from plmdb.readers.headers import locus_in, product_in
 from plmdb.readers.identifiers import short_id
 from plmdb.readers.text import to_bytes, to_text
@@ -21,10 +23,11 @@ from plmdb.scoring.alignment import MASKED, blosum62
 from plmdb.scoring.hits import Hits
 from plmdb.storage.checked import spans
 from plmdb.writers.cells import Cells, number_cells, stored_cells, text_cells
+from plmdb.writers.superpositions import Superpositions
 
 _GAP = ord("-")
 _TAXON = {"taxid": (rb"\b(?:OX|TaxID)=(\d+)", b"0"), "taxname": (rb"\b(?:OS|Tax)=(.+?)(?= \w+=|$)", b"unclassified")}
-_OF_AN_ALIGNMENT = ("qstart", "qend", "qcov", "qcovhsp", "qaln")
+_OF_AN_ALIGNMENT = ("qstart", "qend", "qcov", "qcovhsp", "qaln", "qtmscore")
 _OF_A_LOCUS = ("contig", "strand", "genestart", "geneend", "locus")
 SCORES = {
     "similarity": "similarity",
@@ -69,8 +72,8 @@ class _Numbers(NamedTuple):
 class Rows:
     """The cells of one batch of hits."""
 
-    def __init__(self, query: Sequences, target: Sequences, hits: Hits, mmseqs: bool) -> None:
-        self.query, self.target, self.hits, self._mmseqs = query, target, hits, mmseqs
+    def __init__(self, query: Sequences, target: Sequences, hits: Hits, mmseqs: bool, threads: int = 1) -> None:
+        self.query, self.target, self.hits, self._mmseqs, self._threads = query, target, hits, mmseqs, threads
         self._sides = {"q": (query, hits.queries, "query"), "t": (target, hits.columns["target"], "target")}
 
     def __getitem__(self, column: str) -> NDArray[Any]:
@@ -92,6 +95,11 @@ class Rows:
 
     def _backtraces(self) -> list[NDArray[np.uint32]]:
         return np.split(self["steps"], self["step_count"].cumsum())[:-1]
+
+    @cached_property
+    def superpositions(self) -> Superpositions:
+        query, target = (required_coordinates(side, "a TM-score, RMSD or lDDT") for side in (self.query, self.target))
+        return Superpositions(query, target, self.hits, self._backtraces(), self._threads)
 
     def _aligned(self, letter: str) -> Cells:
         sequences, rows, side = self._sides[letter]
@@ -206,6 +214,8 @@ class Rows:
                 return _Numbers(self["bits"], 0 if self._mmseqs else 3 if np.isnan(self["evalue"]).any() else 1)
             case _ if name in SCORES:
                 return _Numbers(self[SCORES[name]], 3)
+            case _ if name in STRUCTURE_COLUMNS:
+                return _Numbers(self.superpositions.scores(name), 3)
             case "ppos":
                 return _Numbers(self._positives() / np.maximum(self["pairs"], 1), 3)
             case "positive":

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from plmdb.db.coordinates import Coordinates
 from plmdb.db.domains import Domains
 from plmdb.readers.headers import locus_in, product_in
 from plmdb.writers.columns import Rows
@@ -26,15 +27,17 @@ def html_report(batches: Iterable[Rows], about: Callable[[int], dict[str, Any]] 
     """A query's hits are packed, and the page unpacks them when they are asked for. `about` adds to its summary."""
     before, after = Path(__file__).with_name("report.html").read_bytes().split(b"<!--queries-->")
     yield before
-    find, summaries = cache(Domains.find), []
+    find, has_structures, summaries = cache(Domains.find), cache(Coordinates.find), []
     for rows in batches:
         query_domains, target_domains = find(rows.query), find(rows.target)
-        targets = iter(rows.hits.columns["target"].tolist())
+        targets = enumerate(rows.hits.columns["target"].tolist())
+        is_drawn = has_structures(rows.query) and has_structures(rows.target)
         for _, query, hits in per_query([rows], (*_SHOWN, "qaln", "taln", "confidence")):
             shown: list[dict[str, Any]] = [
                 {name: hit[name].decode(errors="replace") for name in _SHOWN}
-                | {"alignment": pair_text(hit).decode(), "domains": _domains(target_domains, next(targets))}
-                for hit in hits
+                | {"alignment": pair_text(hit).decode(), "domains": _domains(target_domains, target)}
+                | ({"structure": rows.superpositions.drawing(place)} if is_drawn else {})
+                for hit, (place, target) in zip(hits, targets, strict=False)
             ]
             yield b'<script type="text/plain">%s</script>\n' % base64.b64encode(
                 zlib.compress(json.dumps(shown).encode(), 1)

@@ -125,8 +125,8 @@ def a3m_folder(output: StrPath) -> Path:
     return Path(output)
 
 
-def write_a3m(folder: Path, batches: Iterable[Rows]) -> None:
-    """The query, then its hits, with insertions in lower case."""
+def a3m_files(batches: Iterable[Rows]) -> Iterator[tuple[str, bytes]]:
+    """Each query's file name and text: the query, then its hits, with insertions in lower case."""
     taken: set[str] = set()
     for rows, query, hits in per_query(batches, ("theader", "qaln", "taln", "qstart", "qend")):
         sequence, identifier = rows.query[query], rows.name(rows.query, query)
@@ -134,9 +134,15 @@ def write_a3m(folder: Path, batches: Iterable[Rows]) -> None:
         if len(name) > 200 or name.lower() in taken:  # some file systems ignore case
             name = f"{name[:180]}-{query}-{xxhash.xxh32_hexdigest(identifier)}"
         taken.add(name.lower())
-        with write_bytes(folder / f"{name}.a3m", "FASTA sequences") as file:
-            file.write(rows.query.fasta(query))
-            for hit in hits:
-                aligned = bytes(t | 32 if q == _GAP else t for q, t in zip(hit["qaln"], hit["taln"], strict=True))
-                before, after = b"-" * (int(hit["qstart"]) - 1), b"-" * (len(sequence) - int(hit["qend"]))
-                file.write(b">%s\n%s%s%s\n" % (hit["theader"], before, aligned, after))
+        records = [rows.query.fasta(query)]
+        for hit in hits:
+            aligned = bytes(t | 32 if q == _GAP else t for q, t in zip(hit["qaln"], hit["taln"], strict=True))
+            before, after = b"-" * (int(hit["qstart"]) - 1), b"-" * (len(sequence) - int(hit["qend"]))
+            records.append(b">%s\n%s%s%s\n" % (hit["theader"], before, aligned, after))
+        yield f"{name}.a3m", b"".join(records)
+
+
+def write_a3m(folder: Path, batches: Iterable[Rows]) -> None:
+    for name, text in a3m_files(batches):
+        with write_bytes(folder / name, "FASTA sequences") as file:
+            file.write(text)

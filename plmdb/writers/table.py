@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from plmdb.db.coordinates import required_coordinates
 from plmdb.db.domains import Domains
 from plmdb.db.sequences import Sequences
 from plmdb.errors import UsageError
@@ -15,6 +16,7 @@ from plmdb.options import (
     COLUMNS,
     DEFAULT_COLUMNS,
     FORMAT_MODES,
+    STRUCTURE_COLUMNS,
     StrPath,
 )
 from plmdb.parallel import Workers
@@ -83,13 +85,16 @@ class Layout:
             sequences = query if name[0] == "q" else target
             if _is_attribute(name):
                 attributes_with(sequences, name[2:])
+            elif name in STRUCTURE_COLUMNS:
+                for side in (query, target):
+                    required_coordinates(side, f"--format-output {name}")
             elif name[1:] == "pfam" and not Domains.find(sequences):
                 raise UsageError(f"--format-output {name} needs a database on which plmdb pfamannotate has been run")
 
     @property
     def needs_backtraces(self) -> bool:
         return self.mode in ("3", "pairs", "a3m") or bool(
-            {"qaln", "taln", "cigar", *_FROM_POSITIVES} & set(self.columns)
+            {"qaln", "taln", "cigar", *_FROM_POSITIVES, *STRUCTURE_COLUMNS} & set(self.columns)
         )
 
     @property
@@ -115,7 +120,7 @@ class Layout:
         """Opens the output at once, so that a bad path is found before any long work."""
 
         def rows(query: Sequences, target: Sequences, batches: Iterable[Hits]) -> Iterator[Rows]:
-            return (Rows(query, target, hits, self.mmseqs) for hits in batches)
+            return (Rows(query, target, hits, self.mmseqs, workers.threads) for hits in batches)
 
         if self.mode == "a3m":
             folder = reports.a3m_folder(output)

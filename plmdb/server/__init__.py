@@ -1,0 +1,1 @@
+"""A page and a JSON interface over targets that stay loaded."""
