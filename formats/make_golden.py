@@ -17,6 +17,11 @@ KTLTGKTITLEVEPSDTIENVKAKIQDKEGIPPDQQRLIFAGKQLEDG
 >peptide
 MKV
 """
+PEPTIDE = """\
+ATOM      1  CA  MET A   1       0.000   0.000   0.000  1.00  0.00           C
+ATOM      2  CA  LYS A   2       3.800   0.000   0.000  1.00  0.00           C
+ATOM      3  CA  VAL A   3       5.000   3.600   0.000  1.00  0.00           C
+"""
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"golden-{FORMAT_VERSION}"
@@ -51,4 +56,7 @@ if __name__ == "__main__":
     plmdb.addattributes(families, table)
     plmdb.embeddb(families, like=database)
     plmdb.createdb(query, folder / "profiled")
+    (folder / "peptide.pdb").write_text(PEPTIDE)
+    plmdb.createdb(fasta, folder / "structures")
+    plmdb.addcoordinates(folder / "structures", folder / "peptide.pdb")
     plmdb.easy_search(folder / "profiled", database, os.devnull, preset="fast", model="esm2-8m")

@@ -12,6 +12,11 @@ def chunks(rows: range, size: int = 0) -> Iterator[range]:
     return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
+def spread(items: Any, most: int) -> Any:
+    """At most so many, evenly from all of a list or an array."""
+    return items[:: max(-(-len(items) // most), 1)]
+
+
 def batched(items: Iterable[Item], cost: Callable[[Item], int], limit: int) -> Iterator[list[Item]]:
     """Consecutive items that cost at most `limit` together, or one item."""
     batch: list[Item] = []

@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 from pyhmmer import easel, plan7
 
 import plmdb
-from benchmarks.common import chromium, read_proteins, write_proteins
+from benchmarks.common import chromium, read_proteins, write_pdb, write_proteins
 from plmdb.cli.main import main
 
 settings.register_profile(
@@ -121,6 +121,9 @@ def _build_small(folder):
         plmdb.easy_search("other.fasta", "lazy", os.devnull, align_model=MODEL)
         plmdb.embeddb("lent", model=MODEL, representatives=True)
         plmdb.search("T", "T", "aln")
+        write_pdb("last.pdb", proteins[names[5]][::-1][:60].decode(), [(3.8 * i, i % 3, i % 5) for i in range(60)])
+        plmdb.createdb("in.fasta", "shaped")
+        plmdb.addcoordinates("shaped", "last.pdb")
     return folder
 
 

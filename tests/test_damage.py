@@ -26,6 +26,7 @@ READERS = {
     f"lent/embedding-{MODEL}": ["easy-search other.fasta lent out -e 10 --alt-ali 1", "concatdbs lent bare sub"],
     "T/attributes": ["easy-search T T out --format-output target,t:kind", "createsubdb bare T sub"],
     "T/domains": ["easy-search T T out --format-mode 3", "pfamannotate T --tsv out"],
+    "shaped/coordinates": ["convertalis shaped shaped aln out --format-output qtmscore,lddt --threads 1"],
     "aln/result": [
         f"convertalis T T aln out --format-output {ALL_COLUMNS}",
         "swapresults T T aln sub",

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from Bio.PDB import PDBParser
 from Bio.SeqUtils import seq1
-from conftest import MODEL, program
+from conftest import MODEL, ROOT, program
 from hypothesis import given
 from hypothesis import strategies as st
 from selenium.webdriver import ActionChains
@@ -100,6 +100,7 @@ def test_models_with_one_name_keep_their_own_coordinates(cli):
         write_pdb(Path("runs", folder, "ranked_0.pdb"), "MKLVEDRW", own)
     cli("createdb", "runs", "D")
     np.testing.assert_allclose([stored("D")[f"{folder}/ranked_0"][1] for folder in "ab"], points, atol=1e-4)
+    assert "two different structures" in cli.error("createdb", *Path("runs").glob("*/*"), "other")
 
 
 def test_coordinates_follow_their_proteins(cli, data, proteases):
@@ -208,3 +209,8 @@ def test_lddt_follows_its_definition(seed):
     kept = np.mean([abs(first - second) < limit for limit in (0.5, 1, 2, 4)], axis=0) * is_near * is_aligned
     expected = (kept.sum(axis=1) / is_near.sum(axis=1))[is_aligned].mean()
     assert lddt(query, target, np.where(is_aligned, np.arange(30), -1)) == pytest.approx(expected, abs=0.002)
+
+
+def test_the_golden_coordinates_are_read():
+    found = {name: points for name, (_, points) in stored(ROOT / "formats/golden-2/structures").items() if len(points)}
+    np.testing.assert_equal(found, {"peptide": np.float32([[0, 0, 0], [3.8, 0, 0], [5, 3.6, 0]])})

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 
 from plmdb.batching import batched
 from plmdb.db.sequences import SequenceWriter
-from plmdb.errors import require_genomes
+from plmdb.errors import PlmdbError, require_genomes
 from plmdb.options import GeneOptions
 from plmdb.readers import mmseqs
 from plmdb.readers.alignments import alignment_files, is_stockholm, read_alignments
@@ -31,11 +32,16 @@ _LETTERS_OR_X = bytes(code if chr(code) in string.ascii_letters else ord("X") fo
 _CHAIN_RESIDUES_AT_ONCE = 2**20
 
 
+class StoredChain(NamedTuple):
+    rows: slice  # of `Extras.points`
+    digest: int
+
+
 class Extras(NamedTuple):
     """What the inputs hold besides sequences, by the proteins' ids."""
 
     members: dict[bytes, str]  # the other rows of an alignment
-    chains: dict[bytes, slice]  # of `points`
+    chains: dict[bytes, StoredChain]
     points: Spool
 
 
@@ -101,12 +107,17 @@ def _add_families(source: str, writer: SequenceWriter, notes: Counter[str], memb
 
 
 def _add_structures(source: str, writer: SequenceWriter, notes: Counter[str], extras: Extras) -> None:
+    if others := alignment_files(source):
+        log.warning("%s: holds structures, so its %d files of sequences are left out", source, len(others))
     for chains in batched(read_structures(source, notes), lambda chain: len(chain.sequence), _CHAIN_RESIDUES_AT_ONCE):
         ids = [to_bytes(chain.id) for chain in chains]
         headers = [to_bytes(f"{chain.id} {chain.title}".strip()) for chain in chains]
         writer.add(source, ids, headers, [chain.sequence for chain in chains])
         for name, chain in zip(ids, chains, strict=True):
-            extras.chains.setdefault(name, slice(extras.points.rows, extras.points.rows + len(chain.sequence)))
+            rows = slice(extras.points.rows, extras.points.rows + len(chain.sequence))
+            digest = xxhash.xxh3_64_intdigest(chain.coordinates.tobytes())
+            if extras.chains.setdefault(name, StoredChain(rows, digest)).digest != digest:
+                raise PlmdbError(f"{source}: two different structures are named {chain.id}; rename one of the files")
             extras.points.append(chain.coordinates)
 
 

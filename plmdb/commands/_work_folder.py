@@ -29,7 +29,7 @@ _IN_USE = "in-use"  # a lock that the searches of a database share
 
 def _files_in(source: str) -> list[str]:
     """Of a folder of structures or of alignments."""
-    return (structure_files(source) or alignment_files(source)) if os.path.isdir(source) else []
+    return structure_files(source) + alignment_files(source) if os.path.isdir(source) else []
 
 
 class WorkFolder:

@@ -47,7 +47,8 @@ def _fit_ss_predictor(data: Path, model: str, sample: float, folder: TrainingFol
     pairs, scores = predictor.indexed_pairs(scored, {domain.name: row for row, domain in enumerate(domains)})
     of_chains = chains.chosen_pairs(whole)
     scores = np.r_[scores, chains.tm_scores(whole, of_chains, folder.path, folder.workers.threads)]
-    _, target = folder.both_sides("scored", [own.sequence for own in (*domains, *whole)], model, model)
+    sequences = [domain.sequence for domain in domains] + [chain.sequence for chain in whole]
+    _, target = folder.both_sides("scored", sequences, model, model)
     rows, pairs = np.arange(len(target)), np.r_[pairs, of_chains + len(domains)]
     vectors, lengths = target.whole_vectors(rows), target.lengths(rows)
     return predictor.train_predictor(target.encoder.vector_kind, vectors, lengths, pairs, scores)

@@ -75,7 +75,9 @@ def _write_points(extras: Extras, earlier: Sequences | None, made: Sequences) ->
         kept = with_coordinates([earlier] if earlier else [])
     if extras.chains or kept:
         places = (extras.chains.get(made.id(row)) for row in range(len(made)))
-        write_coordinates(made, (points[at] if at else copied_points(kept, made, row) for row, at in enumerate(places)))
+        write_coordinates(
+            made, (points[at.rows] if at else copied_points(kept, made, row) for row, at in enumerate(places))
+        )
 
 
 def createdb(

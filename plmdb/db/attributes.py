@@ -23,9 +23,8 @@ class Attributes:
         return cls(layer, len(sequences)) if layer else None
 
     def __getitem__(self, row: int) -> dict[str, str]:
-        cells = (
-            self.layer["cells"][slice(*self.layer["offsets"][row : row + 2])].tobytes().decode(errors="surrogateescape")
-        )
+        start, stop = self.layer["offsets"][row : row + 2]
+        cells = self.layer["cells"][start:stop].tobytes().decode(errors="surrogateescape")
         return dict.fromkeys(self.names, "") | dict(zip(self.names, cells.split("\t"), strict=False))
 
 

@@ -120,7 +120,7 @@ def read_calibration(data: bytes, where: object) -> Calibration:
     if calibration.version > VERSION:
         raise PlmdbError(f"{where}: calibration version {calibration.version} is newer than this plmdb; upgrade plmdb")
     with suppress(ValueError, TypeError, IndexError), np.errstate(all="ignore"):
-        parts = filter(None, (calibration, calibration.teaching))
-        if all(_is_usable(calibration, part.significance) for part in parts):
+        with_teacher = [calibration.teaching.significance] if calibration.teaching else []
+        if all(_is_usable(calibration, own) for own in (calibration.significance, *with_teacher)):
             return calibration
     raise PlmdbError(f"{where}: its parts do not fit together; make it again with plmdb calibrate")

@@ -4,15 +4,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
+from plmdb.batching import spread
 from plmdb.errors import PlmdbError
 from plmdb.readers.fasta import ANNOTATION_ROWS, clean_sequence
 from plmdb.readers.text import read_text, to_bytes
 
-Item = TypeVar("Item")
 MOST_MEMBERS = 200
 _NAME = re.compile(
     r"(?P<stem>[^.].*?)\.(a3m|a2m|afa|aln|fma|msa|sto|stk|stockholm|fa|faa|fas|fasta)(\.(gz|bz2|xz|zst))?",
@@ -28,10 +28,6 @@ class Family(NamedTuple):
     members: list[
         bytes
     ]  # against that, as in A3M: a capital or a - for each of its residues, and insertions in lower case
-
-
-def spread(items: Sequence[Item], most: int) -> list[Item]:
-    return list(items[:: max(-(-len(items) // most), 1)])
 
 
 def alignment_files(folder: str) -> list[str]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.batching import spread
 from plmdb.db.attributes import ALIGNMENTS, Attributes
 from plmdb.db.embeddings import Embedding, EmbeddingWriter
 from plmdb.db.sequences import EMBEDDING_PREFIX, Sequences
@@ -17,7 +18,6 @@ from plmdb.encoders.encoder import Arrays
 from plmdb.kernels.traceback import PAIR, QUERY_ONLY, TARGET_ONLY
 from plmdb.options import Resources
 from plmdb.parallel import Workers
-from plmdb.readers.alignments import spread
 from plmdb.scoring.alignment import Traces, with_counts
 from plmdb.scoring.predicted import with_letters
 from plmdb.searching.iterate import with_codes

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.batching import spread
 from plmdb.models.space import CodeSpace, repetitiveness
 from plmdb.options import AlignOptions, PrefilterOptions
 from plmdb.scoring.alignment import Residues, Traces
@@ -110,7 +111,7 @@ class IteratedAligner:
             ranked = np.lexsort((rows, log_evalues))
             passing = ranked[(log_evalues[ranked] < math.log(cutoff)) & ~target.are_copies(query, rows[ranked])]
             # Spread over the whole list, or a large family's closest members would be all there is.
-            chosen = np.sort(passing[:: max(1, math.ceil(len(passing) / self._refiner.most_members))])
+            chosen = np.sort(spread(passing, self._refiner.most_members))
             weakest = log_evalues[chosen].max(initial=-np.inf)
             if not len(chosen) or np.array_equal(chosen, members) or weakest < math.log(CONFIDENT) < math.log(cutoff):
                 continue

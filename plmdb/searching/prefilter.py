@@ -113,11 +113,12 @@ class Prefilter:
         rows = self._target.pfam_partners(query, self._grouping)
         if not len(rows):
             return None
-        scores = self._measure.scores(query, self._target.clusters(rows))
+        clusters = self._target.clusters(rows)
+        scores = self._measure.scores(query, clusters)
         is_itself = self._target.are_copies(query, rows) if self._by_windows else scores >= _PAPER_SELF_SCORE
         if self._only_partners and len(rows) == 1 and is_itself[0]:
             return None
-        return best_of([Neighbours(self._target.clusters(rows), scores)], self._count, distinct=False)
+        return best_of([Neighbours(clusters, scores)], self._count, distinct=False)
 
     def _seeded(self, queries: Sequence[Query], block: range) -> list[Neighbours]:
         target = self._target

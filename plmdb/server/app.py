@@ -5,6 +5,7 @@ import ipaddress
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from starlette.applications import Starlette
@@ -118,7 +119,7 @@ class _Routes:
     async def search(self, request: Request) -> Response:
         """The job lasts only as long as the connection."""
         job = await self._submitted(request)
-        hanging_up = asyncio.ensure_future(request.receive())
+        hanging_up: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
         await asyncio.wait([hanging_up, asyncio.wrap_future(job.finished)], return_when=asyncio.FIRST_COMPLETED)
         hanging_up.cancel()
         if job.state != "done":

@@ -16,6 +16,7 @@ from plmdb.writers.table import Layout
 
 MOST_BYTES = 2**23  # of a request; a large bacterial proteome has half of that
 MOST_QUERIES = 20_000
+_LONGEST_COLUMNS = 1000
 _NUMBER, _WHOLE = (int, float), (int,)
 # The types that each option takes, and its highest value where that is lower than on the command line.
 _OPTIONS: dict[str, tuple[tuple[type, ...], int | None]] = {
@@ -90,6 +91,8 @@ def submission(body: bytes, targets: Mapping[str, ServedTarget]) -> Submission:
     _check_options(options := fields.get("options", {}))
     if not (target := targets.get(fields.get("target", next(iter(targets))))):
         raise UsageError(f"target must be one of {', '.join(targets)}")
+    if len(fields.get("columns", "")) > _LONGEST_COLUMNS:
+        raise TooLargeError(f"columns may have {_LONGEST_COLUMNS:,} characters")
     text, notes = fields.get("query", "").encode(errors="replace").decode(), Counter[str]()
     layout, queries = Layout.of(fields.get("columns")), read_queries(text, notes)
     layout.check_attributes(queries, target.holdings.sequences)

@@ -65,7 +65,10 @@ def fit_calibration(data: Path, layers: Sequence[int], share: float, steps: int,
     log.info("Fitting the vectors, the E-values and the SS-predictors")
     heads = fit_heads(corpus, code_head, cache.workers)
     rows = np.flatnonzero(corpus.halves == 1)
-    held_out, relations = encode(corpus, rows, heads, cache.workers), Relations([corpus.proteins[row] for row in rows])
+    held_out, relations = (
+        encode(corpus, rows, heads, cache.workers),
+        Relations([corpus.proteins[row] for row in rows.tolist()]),
+    )
     significance = fit_significance(relations, held_out, held_out, heads.scoring, cache.workers)
     # Pairs grow as the square of the proteins, so the predictors get a larger share.
     predictors = fit_predictors(data, share**0.5, layers, heads, cache)

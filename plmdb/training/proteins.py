@@ -93,12 +93,13 @@ def full_length_proteins(data: Path, share: float, rng: Generator) -> list[Prote
     clan_of = read_families(data / "pfam/Pfam-A.clans.tsv").clans
     families = [frozenset(label.split(",")) for _, label, _ in records]
     clans = [frozenset(clan_of.get(family, family) for family in own) for own in families]
+    of_test_folds = set(re.sub("#.*", "", Path(__file__).with_name("like_test_folds.txt").read_text()).split())
     half = halves(map(min, clans))
     chosen = {family for family in sorted(set(map(min, families))) if rng.random() < share}
     return [
         Protein(name, sequence, "full-length", half[min(folds)], own, own, folds)
         for (name, _, sequence), own, folds in zip(records, families, clans, strict=True)
-        if min(own) in chosen
+        if min(own) in chosen and of_test_folds.isdisjoint([name, *folds])
     ]
 
 
