@@ -1,5 +1,7 @@
 """What plmdb finds, and whether its E-values hold."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 
@@ -8,7 +10,9 @@ from benchmarks.common import DEBIAN, Work, mmseqs, read_proteins, run
 from benchmarks.measures import DATA, measure
 from plmdb.readers.identifiers import short_id
 from plmdb.training import decoys
-from plmdb.training.proteins import merged_fold, read_labelled, scope_level
+from plmdb.training.corpus import Relations
+from plmdb.training.proteins import merged_fold, read_labelled, scope_domains, scope_level
+from plmdb.training.statistics import quarters_of
 
 SCOPE, CATH, MULTIDOMAIN = (DATA / "scope/test.fasta", DATA / "cath/cath20.fasta", DATA / "pfam/multidomain.fasta")
 PFAM = {"hmm": DATA / "pfam/Pfam-subset.hmm.gz", "clans": DATA / "pfam/Pfam-subset.hmm.dat"}
@@ -36,6 +40,14 @@ def scope(work):
         table = work.search(f"scope-{rounds}", SCOPE, SCOPE, evalue=10_000, num_iterations=rounds)
         false = measure("evalue", SCOPE, table)
         yield {"iterations": rounds, **measure("scope", SCOPE, table), "false_per_query": false}
+
+
+def held_out_folds(work):
+    """A quarter of the training folds. The codes were not trained on them, but the E-values were fitted with them."""
+    domains = scope_domains(DATA, 1, np.random.default_rng(0))
+    quarter = itertools.compress(domains, quarters_of(Relations(domains)) == 1)
+    fasta = work.fasta("quarter", {f"{domain.name} {min(domain.families)}": domain.sequence for domain in quarter})
+    yield measure("scope", fasta, work.search("quarter", fasta, fasta, evalue=10_000))
 
 
 def float32(work):
@@ -270,6 +282,7 @@ if __name__ == "__main__":
         __doc__,
         [
             scope,
+            held_out_folds,
             float32,
             small_databases,
             families,

@@ -13,6 +13,13 @@ from benchmarks.scale import index_recall, megabytes
 from benchmarks.sensitivity import SCOPE, found_hits
 from benchmarks.significance import agreement, swiss_prot_hits
 from benchmarks.timing import THREADS, command, process, seconds
+from plmdb.batching import spread
+from plmdb.db.sequences import Sequences
+from plmdb.embedding.proteins import Embedder
+from plmdb.encoders.encoder import Encoder
+from plmdb.encoders.registry import REGISTRY
+from plmdb.options import DEFAULT_MODEL
+from plmdb.parallel import Workers
 
 SWISS_PROT = os.environ.get("PLMDB_SWISSPROT", "")
 PLMDB, ON_THREADS = (sys.executable, "-m", "plmdb"), ("--threads", THREADS, "-v", 1)
@@ -90,6 +97,18 @@ def beside_blastp(work):
     queries, swiss_prot, blast = swiss_prot_hits(work)
     target = sequences(work) if work.preset == "fast" else embedded(work)
     yield agreement(work, "whole", queries, swiss_prot, blast, swiss_prot, target)
+
+
+def embedding_rates(work):
+    """Of 150 proteins from all over it, with each model loaded already."""
+    every = Sequences.open(sequences(work))
+    sample = Sequences.in_memory([every[row] for row in spread(range(len(every)), 150)])
+    with Workers(THREADS).working() as workers:
+        for model in (DEFAULT_MODEL, "student-28m", "student-6m"):
+            embed = Embedder(Encoder.new(REGISTRY[model], "calibrated")).in_memory
+            embed(Sequences.in_memory([every[0]]), workers)
+            rate = len(sample.residues) / seconds(embed, sample, workers, repeats=REPEATS)
+            yield {"model": model, "residues": len(sample.residues), "per_second": round(rate)}
 
 
 def linclust(work):
@@ -182,4 +201,17 @@ def search(work):
 
 
 if __name__ == "__main__":
-    run(__doc__, [from_fasta, one_query, beside_blastp, linclust, both_ways, default_table, mmseqs_search, search])
+    run(
+        __doc__,
+        [
+            from_fasta,
+            one_query,
+            beside_blastp,
+            embedding_rates,
+            linclust,
+            both_ways,
+            default_table,
+            mmseqs_search,
+            search,
+        ],
+    )

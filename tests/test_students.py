@@ -17,10 +17,12 @@ from plmdb.embedding.proteins import Embedder
 from plmdb.encoders.checkpoints import _as_floats, quantised, read_esm
 from plmdb.encoders.encoder import Encoder
 from plmdb.encoders.esm import layer_norm
-from plmdb.encoders.files import locate
+from plmdb.encoders.files import locate, weight_digests
 from plmdb.encoders.networks import load_network
-from plmdb.encoders.registry import REGISTRY
+from plmdb.encoders.registry import REGISTRY, find_model
 from plmdb.models.heads import unit
+from plmdb.models.statistics import statistics_for
+from plmdb.options import DEFAULT_MODEL, PRESETS
 from plmdb.parallel import Workers
 from plmdb.training.distilling import trainer
 from plmdb.training.distilling.lessons import Teacher
@@ -83,7 +85,7 @@ def test_stored_weights_are_within_half_a_step(seed, scale):
 
 
 def test_a_distilled_model_writes_codes_like_its_teachers(cli, databases, mine):
-    assert not mine.with_suffix(".work").exists()
+    assert list(mine.parent.iterdir()) == [mine]
     cli("embeddb", "Q", "--model", mine)
     student, teacher = (unit(embedding_of("Q", str(model)).layer["codes"].astype(float)) for model in (mine, MODEL))
     assert (student * teacher).sum(axis=1).mean() > 0.6
@@ -121,3 +123,20 @@ def test_a_student_can_embed_the_queries_too(cli, databases, mine):
 def test_reciprocal_hits_embed_each_side_once(cli, mine):
     assert cli("easy-rbh", QUERY, TARGET, "-", "tmp", "--model", mine)
     assert sorted(map(layers, Path("tmp").iterdir())) == [[MODEL], ["mine"]]
+
+
+@pytest.mark.parametrize("preset", ["light", "medium"])
+def test_a_packaged_student_is_the_registered_one_and_writes_into_the_space_of_the_default(preset):
+    model = REGISTRY[PRESETS[preset]["model"]]
+    assert weight_digests(locate(model)) == (model.weights, model.inputs)
+    student, teacher = (Encoder.new(own, "calibrated") for own in (model, REGISTRY[DEFAULT_MODEL]))
+    assert student.comparable_with(teacher)
+    assert find_model(student.calibration.teaching.teacher) == teacher.model
+    own = [statistics_for(query.name, model.name) for query in (model, teacher.model)]
+    assert len({tuple(each.weights) for each in (*own, statistics_for(DEFAULT_MODEL, DEFAULT_MODEL))}) == 3
+
+
+def test_light_with_its_own_queries_needs_no_download(cli, monkeypatch):
+    monkeypatch.setattr("plmdb.encoders.files.model_folder", lambda *source: pytest.fail(f"downloaded {source}"))
+    rows = cli("easy-search", QUERY, TARGET, "-", "--preset", "light", "--query-model", "student-6m")
+    assert {row[0] for row in rows} == set(read_proteins(QUERY))

@@ -253,7 +253,7 @@ DISTIL = [
     _SAMPLE,
     argument("--seed", type=int, metavar="N", help="for the proteins' order and their pieces [0]"),
     argument(
-        "--cache", metavar="DIR", help="keep the teacher's output here, for other students [OUT.work, until done]"
+        "--cache", metavar="DIR", help="keep the teacher's output here, for other students [beside OUT, until done]"
     ),
     GPU,
 ]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from plmdb.commands._work_folder import WorkFolder, work_folder
 from plmdb.embedding.plan import Holdings
+from plmdb.errors import PlmdbError
 from plmdb.options import SearchOptions, StrPath
 from plmdb.parallel import Workers
 from plmdb.searching.preparing import plan_search, prepare_search
@@ -27,7 +28,10 @@ class TrainingFolder:
         with tempfile.TemporaryDirectory(dir=self.path) as scratch:
             fasta = Path(scratch, f"{name}.fasta")
             fasta.write_bytes(b"".join(b">%d\n%s\n" % numbered for numbered in enumerate(proteins)))
-            return self.databases.open([str(fasta)])
+            database = self.databases.open([str(fasta)])
+        if len(database.sequences) != len(proteins):  # the labels go by row
+            raise PlmdbError(f"some of the {name} training proteins are empty or look like DNA; remove them")
+        return database
 
     def both_sides(
         self, name: str, proteins: Sequence[bytes], model: str, query_model: str | None

@@ -126,7 +126,7 @@ def distil(
         raise PlmdbError(f"{output}: is there already, and databases may need it; choose another name")
     start, encoder = identified(find_model(model)), Encoder.new(identified(find_model(teacher)), "calibrated")
     checkpoint, layers = _start(start, layers)
-    work = Path(cache or f"{Path(output)}.work").absolute()
+    work = Path(cache or f"{Path(output)}.plmdb-work").absolute()
     with replacing(output, durable=True) as scratch, training_folder(work, output, gpu, threads) as folder:
         torch.set_num_threads(folder.workers.threads)
         lessons = _lessons(Path(data), path_list(proteins), residues, sample, seed, folder)

@@ -107,6 +107,6 @@ def embeddb(
             else:
                 sources = [*Embedding.readable(like), *all_candidates(like)] if like else []
                 embedding = write_embedding(plan, resources, workers, sources)
-        with_members_of(holdings.sequences, embedding, resources, workers)
+        with_members_of(holdings.sequences, embedding, resources, workers, repairs=True)
     if export and embedding:
         export_vectors(Path(export), len(holdings.sequences), holdings.sequences.id, embedding.whole)

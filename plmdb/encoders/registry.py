@@ -40,6 +40,18 @@ _NAMED = [
         weights="2347f843dc60a7e00da1b03b0eb469ce",
         inputs="689725130b03d1330803fdcc54620d60",
     ),
+    Model(
+        "student-28m",
+        "package:student-28m",
+        weights="fdad789f931f7df4b0a8c3fbc94b92c4",
+        inputs="29cc02f590300d491d19a78cbe496684",
+    ),
+    Model(
+        "student-6m",
+        "package:student-6m",
+        weights="636fee31323ee43414fad3466a39f775",
+        inputs="78571c4078ea91a06b6dc4ceebf68808",
+    ),
     Model("esm1b", "facebook/esm1b_t33_650M_UR50S"),
     Model("prott5", "Rostlab/prot_t5_xl_half_uniref50-enc"),
 ]

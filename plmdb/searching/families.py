@@ -26,7 +26,7 @@ from plmdb.searching.target import DatabaseSize, Target
 from plmdb.storage.digests import fingerprint
 from plmdb.storage.draft import Draft
 from plmdb.storage.jobs import Job, Part, run_job
-from plmdb.storage.layer import is_current, open_layer
+from plmdb.storage.layer import has_fingerprint, is_current, open_layer
 from plmdb.storage.locks import locked
 from plmdb.storage.writer import check_writable
 
@@ -105,16 +105,25 @@ class _FamilyJob(Job):
 
 
 def with_members_of(
-    sequences: Sequences, plain: Embedding | None, resources: Resources, workers: Workers, *, by_letters: bool = False
+    sequences: Sequences,
+    plain: Embedding | None,
+    resources: Resources,
+    workers: Workers,
+    *,
+    by_letters: bool = False,
+    repairs: bool = False,
 ) -> Embedding | None:
-    """`plain`, unless there are alignments and it has codes. The layer of profiles is made if it is not there."""
+    """`plain`, unless there are alignments and it has codes. The layer of profiles is made if it is not there.
+
+    A search checks only what it reads. With `repairs`, all of it is checked, and made again if it is damaged.
+    """
     if not (plain and plain.has_codes and (alignments := Attributes.find(sequences, ALIGNMENTS))):
         return plain
     database = sequences.layer.database
     name = f"families-{plain.layer.name.removeprefix(EMBEDDING_PREFIX)}" + ("-letters" if by_letters else "")
     files = plain.layer.manifest["files"]
     identity = fingerprint(alignments.layer.fingerprint, files["profiles" if by_letters else "codes"]["xxh128"])
-    if not is_current(database, name, identity):
+    if not (is_current if repairs else has_fingerprint)(database, name, identity):
         check_writable(database)
         with locked(database, "embedding-for-searches", wait=True):
             here = replace(resources, shard=None, scheduler=None)

@@ -223,8 +223,10 @@ def intact_layer(database: StrPath, name: str) -> Layer | None:
         return None
 
 
+def has_fingerprint(database: StrPath, name: str, wanted: str) -> bool:
+    return manifest_path(database, name).exists() and read_manifest(database, name)["fingerprint"] == wanted
+
+
 def is_current(database: StrPath, name: str, wanted: str) -> bool:
     """Whether a whole layer with this fingerprint is there already. If it is damaged, the rerun repairs it."""
-    if not manifest_path(database, name).exists() or read_manifest(database, name)["fingerprint"] != wanted:
-        return False
-    return intact_layer(database, name) is not None
+    return has_fingerprint(database, name, wanted) and intact_layer(database, name) is not None
