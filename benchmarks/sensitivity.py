@@ -1,18 +1,14 @@
 """What plmdb finds, and whether its E-values hold."""
 
-import itertools
-
 import numpy as np
 import pandas as pd
 
 import plmdb
 from benchmarks.common import DEBIAN, Work, mmseqs, read_proteins, run
-from benchmarks.measures import DATA, measure
+from benchmarks.measures import DATA, Ranking, measure, reported_shares
 from plmdb.readers.identifiers import short_id
 from plmdb.training import decoys
-from plmdb.training.corpus import Relations
-from plmdb.training.proteins import merged_fold, read_labelled, scope_domains, scope_level
-from plmdb.training.statistics import quarters_of
+from plmdb.training.proteins import merged_fold, read_labelled, scope_level
 
 SCOPE, CATH, MULTIDOMAIN = (DATA / "scope/test.fasta", DATA / "cath/cath20.fasta", DATA / "pfam/multidomain.fasta")
 PFAM = {"hmm": DATA / "pfam/Pfam-subset.hmm.gz", "clans": DATA / "pfam/Pfam-subset.hmm.dat"}
@@ -39,15 +35,8 @@ def scope(work):
     for rounds in (1, 3):
         table = work.search(f"scope-{rounds}", SCOPE, SCOPE, evalue=10_000, num_iterations=rounds)
         false = measure("evalue", SCOPE, table)
-        yield {"iterations": rounds, **measure("scope", SCOPE, table), "false_per_query": false}
-
-
-def held_out_folds(work):
-    """A quarter of the training folds. The codes were not trained on them, but the E-values were fitted with them."""
-    domains = scope_domains(DATA, 1, np.random.default_rng(0))
-    quarter = itertools.compress(domains, quarters_of(Relations(domains)) == 1)
-    fasta = work.fasta("quarter", {f"{domain.name} {min(domain.families)}": domain.sequence for domain in quarter})
-    yield measure("scope", fasta, work.search("quarter", fasta, fasta, evalue=10_000))
+        shares = reported_shares(Ranking.read(SCOPE, table), 2 * 2207 / 570_000)  # E = 2 in Swiss-Prot
+        yield {"iterations": rounds, **measure("scope", SCOPE, table), "false_per_query": false, "reported": shares}
 
 
 def float32(work):
@@ -282,7 +271,6 @@ if __name__ == "__main__":
         __doc__,
         [
             scope,
-            held_out_folds,
             float32,
             small_databases,
             families,

@@ -17,12 +17,13 @@ from Bio import SearchIO
 from conftest import EXAMPLES, MODEL, program
 
 from benchmarks.common import read_proteins, write_proteins
-from plmdb.options import COLUMNS, DEFAULT_COLUMNS
+from plmdb.options import COLUMNS, DEFAULT_COLUMNS, STRUCTURE_COLUMNS
 from plmdb.readers.identifiers import short_id
 from plmdb.searching import code_scorer
 from plmdb.training import decoys
 
-WITHOUT_PFAM = [name for name in COLUMNS if name[1:] != "pfam"]  # the example has no domains
+# The example has neither domains nor structures.
+PLAIN_COLUMNS = [name for name in COLUMNS if name[1:] != "pfam" and name not in STRUCTURE_COLUMNS]
 
 QUERY, TARGET = EXAMPLES / "query.fasta", EXAMPLES / "target.fasta"
 TARGETS = read_proteins(TARGET)
@@ -62,7 +63,7 @@ def test_the_example_has_a_remote_homolog_that_mmseqs_misses(cli, databases):
 
 def test_every_column_agrees_with_the_alignment(cli, databases):
     cli("search", "Q", "T", "aln", "-e", 30)
-    cli("convertalis", "Q", "T", "aln", "all.tsv", "--format-mode", 4, "--format-output", ",".join(WITHOUT_PFAM))
+    cli("convertalis", "Q", "T", "aln", "all.tsv", "--format-mode", 4, "--format-output", ",".join(PLAIN_COLUMNS))
     table, residues = pd.read_csv("all.tsv", sep="\t"), sum(map(len, TARGETS.values()))
     assert table.gapopen.max() > 1
     for hit in table.itertuples():
@@ -195,7 +196,7 @@ def test_a_tmp_folder_may_hold_more_databases_than_files_may_be_open(cli, databa
 
 def test_no_hits_is_an_empty_table(cli, databases):
     cli("search", "Q", "T", "aln", "-e", 0)
-    assert cli("convertalis", "Q", "T", "aln", "-", "--format-output", ",".join(WITHOUT_PFAM)) == []
+    assert cli("convertalis", "Q", "T", "aln", "-", "--format-output", ",".join(PLAIN_COLUMNS)) == []
 
 
 def test_a_search_on_the_cpu_does_not_import_torch(databases):

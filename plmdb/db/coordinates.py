@@ -15,15 +15,15 @@ from plmdb.storage.writer import commit, draft_layer
 NAME = "coordinates"
 Points = NDArray[np.float32]  # [residue, 3], in angstroms; NaN where a residue has no C-alpha
 NO_POINTS: Points = np.zeros((0, 3), np.float32)
+FARTHEST = 10_000  # from the origin, as in a PDB file. TM-align never ends on points that are far apart
 _POINTS_AT_ONCE = 2**18
 
 
 class Coordinates:
     def __init__(self, layer: Layer, sequences: Sequences | None = None) -> None:
         self.layer, self._sequences = layer, sequences
-        layer.expect_offsets(
-            "offsets", len(sequences) if sequences else None, len(layer.expect("calpha", "<f4", (None, 3)))
-        )
+        points = layer.expect("calpha", "<f4", (None, 3), lambda values: not (np.abs(values) > FARTHEST).any())
+        layer.expect_offsets("offsets", len(sequences) if sequences else None, len(points))
 
     @classmethod
     def find(cls, sequences: Sequences) -> "Coordinates | None":

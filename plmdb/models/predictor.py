@@ -2,17 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from plmdb.models import records
 from plmdb.models.heads import Floats, sigmoid, unit
 
-SHIPPED_PREDICTORS = Path(__file__).parent / "predictors"  # each is named after its code space
 Product = Callable[[Any, Any], Any]  # of two matrices, on the CPU or a GPU
 
 
@@ -67,10 +63,3 @@ class PairPredictor:
             features = np.hstack(pair_features(*length_features(cosines, length, lengths), first, projected))
             logits.append(np.maximum(features @ self.hidden + self.hidden_bias, 0) @ self.output)
         return sigmoid(np.stack(logits) + self.output_bias)
-
-
-@cache
-def shipped_predictor(space: str) -> PairPredictor | None:
-    """It comes from the package, and so reaches databases that were embedded before it was trained."""
-    path = {path.stem: path for path in SHIPPED_PREDICTORS.glob("*.safetensors")}.get(space)
-    return records.from_bytes(PairPredictor, path.read_bytes(), path) if path else None

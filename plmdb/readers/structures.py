@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from plmdb.db.coordinates import FARTHEST
 from plmdb.db.sequences import MAX_RESIDUES
 from plmdb.errors import PlmdbError, require
 from plmdb.readers.kinds import kind_of
@@ -71,7 +72,7 @@ def _chains(path: str, entry: str, notes: Counter[str]) -> list[Chain]:
         atoms = [(residue.name, residue.find_atom("CA", "*")) for residue in polymer.first_conformer()]
         sequence = "".join(_letter(gemmi, name, parents) for name, atom in atoms if atom).encode()
         coordinates = np.array([atom.pos.tolist() for _, atom in atoms if atom], np.float32)
-        if len(sequence) > MAX_RESIDUES or not np.isfinite(coordinates).all():
+        if len(sequence) > MAX_RESIDUES or not (np.abs(coordinates) <= FARTHEST).all():
             raise PlmdbError(
                 f"{path}: chain {chain.name} has impossible coordinates, or over {MAX_RESIDUES:,} residues"
             )

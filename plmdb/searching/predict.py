@@ -13,7 +13,7 @@ from plmdb.encoders.registry import is_esm1b, shipped_calibration
 from plmdb.errors import PlmdbError
 from plmdb.models.calibration import read_calibration
 from plmdb.models.heads import unit
-from plmdb.models.predictor import PairPredictor, Predictor, Product, shipped_predictor
+from plmdb.models.predictor import PairPredictor, Predictor, Product
 from plmdb.options import PredictOptions, StrPath
 from plmdb.papers.ss_predictor import plmsearch_similarity, read_predictor
 from plmdb.parallel import Workers
@@ -30,7 +30,7 @@ def find_predictor(encoder: Encoder, options: PredictOptions) -> Predictor | Non
     if options.predictor:
         return read_predictor(Path(options.predictor))
     if encoder.is_calibrated:
-        return shipped_predictor(encoder.space.name) or encoder.calibration.predictor
+        return encoder.calibration.predictor
     if shipped := shipped_calibration(encoder.model):
         return read_calibration(shipped.read_bytes(), shipped).mean_predictor
     if options.similarity in _NEED_A_PREDICTOR:
