@@ -46,7 +46,8 @@ def tmalign(work):
     theirs = on_threads(lambda pair: by_tmalign(folder, *pair), hits[columns[:2]].to_numpy())
     yield {"pairs": len(hits), "seconds": round(seconds, 1), "TMalign_seconds": round(time.perf_counter() - started, 1)}
     errors = (hits[columns[2:]] - np.array(theirs)).abs()[hits["query"] != hits.target]
-    yield {"other_pairs": len(errors), "largest_difference": errors.max().round(4).to_dict()}
+    yield {"other_pairs": len(errors), "within_0.01": (errors[columns[2:4]].max(axis=1) <= 0.01).sum()}
+    yield {"largest_difference": errors.max().round(4).to_dict()}
 
 
 if __name__ == "__main__":

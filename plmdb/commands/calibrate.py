@@ -72,7 +72,7 @@ def calibrate(
 ) -> None:
     """Fit a calibration for `model` on the training files in the folder `data`, or only its `statistics`.
 
-    With `profile_head`, fit what `--preset fast` needs instead, and with `ss_predictor` a better one of those.
+    With `profile_head`, fit what `--preset fast` needs instead, and with `ss_predictor` an SS-predictor.
     """
     require("torch", "torch")
     require("scipy", "torch")
